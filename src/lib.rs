@@ -1,0 +1,1 @@
+//! A scheduler for Slurm that balances wide and small jobs.

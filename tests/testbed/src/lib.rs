@@ -1,0 +1,1 @@
+//! Private Slurm clusters for the tests, the benchmarks and the demo.
