@@ -1,0 +1,3 @@
+//! Tests on real, private Slurm clusters. `make test` runs them.
+
+mod test_bed;
