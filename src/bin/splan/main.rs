@@ -1,1 +1,47 @@
-fn main() {}
+//! `splan`: explains, checks and replays the decisions of the balanced scheduler.
+//!
+//! Each command is a module with an `Args` and a `run`. It prints through [`Output`].
+
+mod output;
+mod replay;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use output::Output;
+
+const AFTER_HELP: &str = "\
+Examples:
+  splan replay                  compare policies on a built-in sample log
+  splan COMMAND --help          the options and examples of one command
+
+Exit status:
+  0  done
+  1  done, and the answer is no
+  2  the command line or an input could not be used";
+
+/// Explain, check and replay the decisions of the balanced scheduler for Slurm
+#[derive(Parser)]
+#[command(name = "splan", version, after_help = AFTER_HELP)]
+struct Cli {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Replay(replay::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let output = Output::new(cli.json);
+    let result = match cli.command {
+        Command::Replay(args) => replay::run(&args, &output),
+    };
+    output.exit_code(result)
+}

@@ -1,0 +1,68 @@
+//! The ways in which sacct writes ids, times, counts and sizes.
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use super::{Limit, MAX_SECONDS};
+
+/// What sacct writes where there is no value.
+pub fn is_placeholder(text: &str) -> bool {
+    text.is_empty() || ["None", "Unknown", "INVALID"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// `12`, `12_3`, `12_[4-9]`, `12+1` or a step of one of them.
+pub fn is_job_id(text: &str) -> bool {
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    rest.len() < text.len() && (rest.is_empty() || rest.starts_with(['_', '+', '.']))
+}
+
+/// Seconds since 1970, from sacct's standard format or from `SLURM_TIME_FORMAT=%s`.
+pub fn timestamp(text: &str, zone: &TimeZone) -> Option<i64> {
+    if let Ok(seconds) = text.parse() {
+        return (0..MAX_SECONDS).contains(&seconds).then_some(seconds);
+    }
+    // A bare date would pass for midnight.
+    let local: DateTime = text.parse().ok().filter(|_| text.contains(':'))?;
+    let instant = text.parse::<jiff::Timestamp>().or_else(|_| zone.to_timestamp(local));
+    Some(instant.ok()?.as_second())
+}
+
+pub fn duration(text: &str) -> Option<i64> {
+    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
+    let mut seconds = 0;
+    for part in clock.split(':').take(3) {
+        seconds = seconds * 60 + i64::from(part.parse::<u32>().ok()?);
+    }
+    let seconds = if text.contains(':') { seconds } else { seconds * 60 };
+    Some(seconds + 86400 * i64::from(days.parse::<u32>().ok()?)).filter(|&total| total < MAX_SECONDS)
+}
+
+/// A bare number is in minutes.
+pub fn limit(text: &str) -> Option<Limit> {
+    if text.eq_ignore_ascii_case("UNLIMITED") {
+        Some(Limit::Unlimited)
+    } else if text.eq_ignore_ascii_case("Partition_Limit") {
+        Some(Limit::OfPartition)
+    } else {
+        duration(text).map(Limit::Seconds)
+    }
+}
+
+/// A count, which sacct shortens to such as `1.50K` unless it is given `--noconvert`.
+pub fn count(text: &str) -> Option<u64> {
+    scaled(text, 0)
+}
+
+pub fn megabytes(text: &str) -> Option<u64> {
+    scaled(text, 2)
+}
+
+/// The value in units of 1024 to the power `unit`, which a number with no suffix is taken to be in.
+fn scaled(text: &str, unit: i32) -> Option<u64> {
+    let (number, power) = match "KMGTP".find(text.chars().last()?) {
+        Some(index) => (&text[..text.len() - 1], index as i32 + 1),
+        None => (text, unit),
+    };
+    let value = number.parse::<f64>().ok()? * 1024f64.powi(power - unit);
+    (0.0..MAX_SECONDS as f64).contains(&value).then(|| value.round() as u64)
+}

@@ -1,0 +1,4 @@
+//! Runs a job log through the scheduler's core, and measures the schedule.
+
+pub mod log;
+pub mod measures;
