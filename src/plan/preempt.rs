@@ -1,0 +1,82 @@
+//! Makes room for a blocked job by preempting others, now or when its reservation comes.
+
+use super::cycle::{Attempt, Cycle};
+use super::place::Search;
+use super::space::Span;
+use super::victims::Prospect;
+use super::{Host, Placement, Preemption};
+use crate::model::{Job, NEVER, Part};
+
+impl<H: Host> Cycle<'_, H> {
+    /// None if preempting does not help. A job that `reserves` may count on victims leaving later,
+    /// and is then `Blocked`; any other preempts only if that lets it start as soon as they are gone.
+    pub fn try_preempt(&mut self, job: &Job, priority: f64, reserves: bool) -> Option<Attempt> {
+        let part = Part { shape: job.shape, limit: job.min_limit };
+        let viewer = Prospect::viewer(self.cluster, self.class_of(job), priority);
+        if !reserves && self.scratch.preemption_misses.rules_out(self.shapes, part.shape, part.limit) {
+            return None;
+        }
+        self.host.pause();
+        self.show(part);
+        let mut prospect = match self.prospect.take() {
+            Some(prospect) if prospect.viewer == viewer => prospect,
+            _ => Prospect::new(self.cluster, self.timeline, viewer, self.now),
+        };
+        prospect.follow(self.timeline);
+        let attempt =
+            if prospect.is_empty() { None } else { self.preempt_in(&mut prospect, job, part, reserves) };
+        self.prospect = Some(prospect);
+        attempt
+    }
+
+    fn preempt_in(
+        &mut self,
+        prospect: &mut Prospect,
+        job: &Job,
+        part: Part,
+        reserves: bool,
+    ) -> Option<Attempt> {
+        self.plan.tested += 1;
+        let soon = self.now + prospect.longest_grace.max(1);
+        let latest = (job.deadline - part.limit).min(if reserves { job.deadline } else { soon });
+        let cost = |node, start, need| prospect.loss_on(node, start, part.limit, need);
+        let found = self.with_open_nodes(part, job, |search| {
+            Search { space: &prospect.space, cost: Some(&cost), ..search }.earliest(self.now + 1, latest)
+        });
+        if found.is_none() && !self.cluster.tenancy && job.deadline == NEVER {
+            self.scratch.preemption_misses.record(self.shapes, part.shape, part.limit);
+        }
+        let (start, allocation) = found?;
+        let by_waiting = self.search(part, job.tenant).earliest(start, start + self.cluster.patience);
+        let span = Span { allocation, start, end: start + part.limit };
+        let victims = prospect.victims_of(&span, job.tenant);
+        if by_waiting.is_some() || victims.is_empty() {
+            return None;
+        }
+
+        let told_at = |&victim: &usize| start - prospect.victim(victim).grace.max(1);
+        let due = prospect.ids(victims.iter().copied().filter(|victim| told_at(victim) <= self.now));
+        let next_telling = victims.iter().map(told_at).filter(|&time| time > self.now).min();
+        let placement = Placement { allocation: span.allocation, limit: part.limit, leeway: None };
+        let attempt = if due.is_empty() {
+            reserves.then_some(Attempt::Blocked)?
+        } else if !self.host.admits(job) {
+            return Some(Attempt::Declined);
+        } else {
+            let victims = &prospect.ids(victims.iter().copied());
+            let outcome =
+                self.host.preempt(Preemption { job, placement: &placement, start, victims, due: &due });
+            self.settle(outcome)?
+        };
+        if attempt != Attempt::Declined {
+            prospect.evict(self.timeline, &victims, start);
+        }
+        if matches!(attempt, Attempt::Blocked | Attempt::Preempting) {
+            self.book(job, 0, part, start, placement.allocation);
+            // A victim without grace is told at the start itself, so that it runs for as long as it can.
+            self.plan.wake =
+                self.plan.wake.min(next_telling.filter(|&time| time + 1 < start).unwrap_or(start));
+        }
+        Some(attempt)
+    }
+}

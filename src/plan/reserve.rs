@@ -1,0 +1,162 @@
+//! Reserves a blocked job's earliest time and place.
+
+use super::cycle::{Attempt, Cycle, parts};
+use super::place::{LeastDemand, Search};
+use super::space::Span;
+use super::{Host, Probe, Reservation};
+use crate::model::{Allocation, Job, NEVER, NodeId, NodeSet, Part, Time};
+use crate::settings::Backfill;
+
+impl<H: Host> Cycle<'_, H> {
+    /// `Blocked` if the job got a reservation, and `Declined` if there is none to give.
+    pub fn reserve(&mut self, job: &Job) -> Attempt {
+        self.host.pause();
+        let reserved =
+            if job.partners.is_empty() { self.reserve_alone(job) } else { self.reserve_together(job) };
+        if reserved.is_none() {
+            self.plan.unplaceable.push(job.tag);
+        }
+        reserved.map_or(Attempt::Declined, |()| Attempt::Blocked)
+    }
+
+    pub fn could_ever_fit(&mut self, job: &Job) -> bool {
+        let fits = parts(job, job.min_limit).all(|part| self.earliest(job, part).is_some());
+        self.plan.unplaceable.extend((!fits).then_some(job.tag));
+        fits
+    }
+
+    /// Puts a reservation on the timeline and in the plan.
+    pub fn book(&mut self, job: &Job, index: usize, part: Part, start: Time, allocation: Allocation) {
+        let span = Span { allocation, start, end: start + part.limit };
+        self.timeline.reserve(job.id, span.clone(), job.tenant, self.shapes.request(part.shape).class);
+        self.plan.reservations.push(Reservation { job: job.id, tag: job.tag, part: index, span });
+        self.scratch.lines[job.partition.index()].last_start = start;
+        // Often nothing else marks the moment, as when an advance reservation ends.
+        self.plan.wake = self.plan.wake.min(start);
+    }
+
+    fn soonest(&self, job: &Job) -> Time {
+        let in_turn = self.policy.backfill == Backfill::None && self.is_behind_others(job);
+        (self.now + 1).max(if in_turn {
+            self.scratch.lines[job.partition.index()].last_start
+        } else {
+            self.now
+        })
+    }
+
+    /// The part's earliest start by our own model.
+    pub fn earliest(&mut self, job: &Job, part: Part) -> Option<(Time, Allocation)> {
+        if self.scratch.hopeless.rules_out(self.shapes, part.shape, part.limit) {
+            return None;
+        }
+        self.show(part);
+        self.plan.tested += 1;
+        // With one reservation there is no second search to speed up.
+        let key = (self.policy.depth > 1).then_some((part.shape, part.limit, job.tenant));
+        let known = key.and_then(|key| self.scratch.not_before.get(&key).copied());
+        let from = self.soonest(job).max(known.unwrap_or(self.now));
+        let found = self.search(part, job.tenant).earliest(from, job.deadline - part.limit);
+        match (&found, key) {
+            (Some((start, _)), Some(key)) => drop(self.scratch.not_before.insert(key, *start)),
+            (None, _) if job.deadline == NEVER => {
+                self.scratch.hopeless.record(self.shapes, part.shape, part.limit)
+            }
+            _ => {}
+        }
+        found
+    }
+
+    fn reserve_alone(&mut self, job: &Job) -> Option<()> {
+        let part = Part { shape: job.shape, limit: job.min_limit };
+        let (mut start, mut allocation) = self.earliest(job, part)?;
+        // A job that fits now by our model, yet is blocked, is one that the host has refused.
+        let refused =
+            start == self.now + 1 && self.with_open_nodes(part, job, |search| search.place(self.now).is_ok());
+        if self.shapes.request(part.shape).is_opaque() || (refused && job.may_backfill) {
+            match self.ask_host(job, part, start) {
+                Probe::At(time, nodes) => (start, allocation) = self.fit_to(job, part, time, &nodes)?,
+                Probe::Unknown if !refused => {}
+                _ => return None,
+            }
+        }
+        if allocation.node_ids().any(|node| self.cluster.node(node).doubtful) {
+            // A completing node may be free in a moment or never, so keep both chances open, and
+            // announce the sure one.
+            let search = self.search(part, job.tenant);
+            let mut sure = self.cluster.nodes_where(|node| !node.doubtful);
+            sure.intersect_with(search.allowed);
+            if let Some(later) =
+                (Search { allowed: &sure, ..search }).earliest(start, job.deadline - part.limit)
+            {
+                let hoped = Span { allocation, start, end: start + part.limit };
+                self.timeline.reserve(job.id, hoped, job.tenant, self.class_of(job));
+                (start, allocation) = later;
+            }
+        }
+        self.book(job, 0, part, start, allocation);
+        Some(())
+    }
+
+    /// The host knows when running jobs end but not what we have reserved, so it is asked about the
+    /// nodes without reservations, and about all nodes once every reservation is over.
+    fn ask_host(&mut self, job: &Job, part: Part, from: Time) -> Probe {
+        let mut all = self.search(part, job.tenant).allowed.clone();
+        all.intersect_with(self.timeline.space().up());
+        let mut unreserved = all.clone();
+        all.ones()
+            .for_each(|node| unreserved.set(node, self.timeline.reserved_from(NodeId::at(node)) == NEVER));
+        let all_over = self.timeline.reserved_until().max(from);
+        let first = self.host.probe(job, &unreserved, from);
+        match first {
+            Probe::At(time, _) if time <= all_over => first,
+            _ if unreserved == all => first,
+            _ => self.host.probe(job, &all, all_over),
+        }
+    }
+
+    /// Turns the host's answer into a claim that respects holds and licences too.
+    fn fit_to(&self, job: &Job, part: Part, time: Time, nodes: &NodeSet) -> Option<(Time, Allocation)> {
+        let search = self.search(part, job.tenant);
+        let request = search.request;
+        // The host says that it could start now, yet did not start it. Idle nodes would not help.
+        (time > self.now).then_some(())?;
+        let start = match request.shares_cpus {
+            true => time,
+            false => Search { allowed: nodes, ..search }
+                .earliest(time, job.deadline - part.limit)
+                .map_or(time, |found| found.0),
+        };
+        let mut least = LeastDemand::new(request);
+        let mut allocation = Allocation::on(nodes.ones().map(NodeId::at).map(|node| {
+            let hardware = &self.cluster.node(node).hardware;
+            let is_known = request.is_rigid() && !request.is_opaque();
+            (node, if is_known { least.on(hardware) } else { hardware.capacity })
+        }));
+        allocation.licences = request.licences.to_vec();
+        Some((start, allocation))
+    }
+
+    fn reserve_together(&mut self, job: &Job) -> Option<()> {
+        let mut start = self.soonest(job);
+        let placements = loop {
+            let asked = start;
+            let mut next_change = NEVER;
+            for part in parts(job, job.min_limit) {
+                self.show(part);
+                let search = self.search(part, job.tenant);
+                start = search.lower_bound(start, job.deadline - part.limit)?;
+                next_change = next_change.min(search.next_change(start));
+            }
+            if start == asked {
+                match self.place_together(job, start) {
+                    Ok(placements) => break placements,
+                    Err(_) => start = Some(next_change).filter(|&next| next < NEVER)?,
+                }
+            }
+        };
+        for (index, (part, placement)) in parts(job, job.min_limit).zip(placements).enumerate() {
+            self.book(job, index, part, start, placement.allocation);
+        }
+        Some(())
+    }
+}

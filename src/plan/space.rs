@@ -1,0 +1,134 @@
+//! What is free of every node and licence over time. It holds no policy.
+
+use super::profile::Profile;
+use crate::model::{
+    ALWAYS, Allocation, CPUS, Cluster, LicenceId, NEVER, NodeId, NodeSet, Resources, Seconds, Tenant, Time,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Stay {
+    start: Time,
+    end: Time,
+    tenant: Tenant,
+}
+
+/// An allocation for a stretch of time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    pub allocation: Allocation,
+    pub start: Time,
+    pub end: Time,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Space {
+    nodes: Vec<Profile>,
+    licences: Vec<Profile>,
+    /// Who is on each node, kept only where the cluster has tenancy.
+    stays: Vec<Vec<Stay>>,
+    up: NodeSet,
+    /// The working nodes with a CPU free now, and how many CPUs that makes.
+    open: NodeSet,
+    free_cpus: i64,
+}
+
+impl Space {
+    pub fn new(cluster: &Cluster) -> Self {
+        let up = cluster.nodes_where(|node| node.up);
+        Self {
+            nodes: cluster.nodes.iter().map(|node| Profile::new(node.hardware.capacity)).collect(),
+            licences: cluster.licences.iter().map(|&total| Profile::new(Resources::cpus(total))).collect(),
+            stays: vec![Vec::new(); if cluster.tenancy { cluster.nodes.len() } else { 0 }],
+            open: cluster.nodes_where(|node| node.up && node.hardware.capacity[CPUS] > 0),
+            free_cpus: up.ones().map(|node| i64::from(cluster.nodes[node].hardware.capacity[CPUS])).sum(),
+            up,
+        }
+    }
+
+    /// A claim that holds now starts at [`ALWAYS`].
+    pub fn take(&mut self, allocation: &Allocation, start: Time, end: Time, tenant: Option<Tenant>) {
+        self.change(allocation, start, end, |amount| -amount);
+        if let Some(tenant) = tenant.filter(|_| self.has_tenancy()) {
+            allocation.node_ids().for_each(|node| self.stays[node.index()].push(Stay { start, end, tenant }));
+        }
+    }
+
+    /// Undoes [`Self::take`] with the same arguments.
+    pub fn give_back(&mut self, allocation: &Allocation, start: Time, end: Time, tenant: Option<Tenant>) {
+        self.change(allocation, start, end, |amount| amount);
+        if let Some(tenant) = tenant.filter(|_| self.has_tenancy()) {
+            for node in allocation.node_ids() {
+                let stays = &mut self.stays[node.index()];
+                if let Some(index) = stays.iter().rposition(|stay| *stay == Stay { start, end, tenant }) {
+                    stays.remove(index);
+                }
+            }
+        }
+    }
+
+    fn change(
+        &mut self,
+        allocation: &Allocation,
+        start: Time,
+        end: Time,
+        sign: impl Fn(Resources) -> Resources,
+    ) {
+        for &(node, amount) in &allocation.nodes {
+            let profile = &mut self.nodes[node.index()];
+            let before = profile.at(ALWAYS)[CPUS].max(0);
+            profile.add(start, end, sign(amount));
+            if start == ALWAYS && self.up[node.index()] {
+                let after = profile.at(ALWAYS)[CPUS].max(0);
+                self.open.set(node.index(), after > 0);
+                self.free_cpus += i64::from(after - before);
+            }
+        }
+        for &(licence, count) in &allocation.licences {
+            self.licences[licence.index()].add(start, end, sign(Resources::cpus(count)));
+        }
+    }
+
+    pub fn up(&self) -> &NodeSet {
+        &self.up
+    }
+
+    pub fn open(&self) -> &NodeSet {
+        &self.open
+    }
+
+    pub fn free_cpus(&self) -> i64 {
+        self.free_cpus
+    }
+
+    pub fn has_tenancy(&self) -> bool {
+        !self.stays.is_empty()
+    }
+
+    pub fn node(&self, node: NodeId) -> &Profile {
+        &self.nodes[node.index()]
+    }
+
+    /// A licence's count is in the CPU lane.
+    pub fn licence(&self, licence: LicenceId) -> &Profile {
+        &self.licences[licence.index()]
+    }
+
+    /// When the last of the tenants who keep `tenant` off the node during that time leaves.
+    pub fn barred_until(
+        &self,
+        node: NodeId,
+        tenant: Option<Tenant>,
+        start: Time,
+        span: Seconds,
+    ) -> Option<Time> {
+        let (tenant, stays) = (tenant?, self.stays.get(node.index())?);
+        let overlapping = stays.iter().filter(|stay| stay.start < start + span && stay.end > start);
+        overlapping.filter(|stay| stay.tenant.conflicts_with(&tenant)).map(|stay| stay.end).max()
+    }
+
+    /// The next moment at which anything changes on the node.
+    pub fn next_change(&self, node: NodeId, after: Time) -> Time {
+        let leavings = self.stays.get(node.index()).into_iter().flatten().map(|stay| stay.end);
+        leavings.filter(|&end| end > after).chain(self.node(node).next_change(after)).min().unwrap_or(NEVER)
+    }
+}
