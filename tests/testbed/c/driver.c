@@ -4,6 +4,8 @@
  * "ok MICROSECONDS [RESULT...]" or "error MESSAGE".
  *
  *   submit KEY=VALUE...   the new job's id; the keys are in set_option
+ *   allocate KEY=VALUE... the same for a job without a script, which can start
+ *                         without waiting for a scheduler
  *   end ID                ends the job as if it had succeeded
  *   state ID              the job's state, by the request of `squeue -j`
  *   jobs                  ID|STATE|START|END|NODES for every job
@@ -115,16 +117,35 @@ static void complete_request(job_desc_msg_t *job)
 	}
 }
 
-static void submit(char *options)
+static void send_batch_job(job_desc_msg_t *job)
+{
+	submit_response_msg_t *response;
+
+	job->script = "#!/bin/sh\nexec sleep \"$1\"\n";
+	if (!reply(slurm_submit_batch_job(job, &response)))
+		return;
+	printf(" %u", ID_IN(response));
+	slurm_free_submit_response_response_msg(response);
+}
+
+static void send_allocation(job_desc_msg_t *job)
+{
+	resource_allocation_response_msg_t *response;
+
+	if (!reply(slurm_allocate_resources(job, &response)))
+		return;
+	printf(" %u", ID_IN(response));
+	slurm_free_resource_allocation_response_msg(response);
+}
+
+static void submit(char *options, void (*send)(job_desc_msg_t *))
 {
 	char *environment[] = { "PATH=/usr/bin:/bin", NULL };
 	char *arguments[] = { "job", "86400", NULL };
-	submit_response_msg_t *response;
 	job_desc_msg_t job;
 
 	slurm_init_job_desc_msg(&job);
 	job.name = "job";
-	job.script = "#!/bin/sh\nexec sleep \"$1\"\n";
 	job.argv = arguments;
 	job.argc = 2;
 	job.environment = environment;
@@ -141,10 +162,7 @@ static void submit(char *options)
 		}
 	}
 	complete_request(&job);
-	if (reply(slurm_submit_batch_job(&job, &response))) {
-		printf(" %u", ID_IN(response));
-		slurm_free_submit_response_response_msg(response);
-	}
+	send(&job);
 }
 
 static void show_state(uint32_t id)
@@ -186,7 +204,9 @@ int main(void)
 
 		clock_gettime(CLOCK_MONOTONIC, &began);
 		if (!strcmp(request, "submit"))
-			submit(rest);
+			submit(rest, send_batch_job);
+		else if (!strcmp(request, "allocate"))
+			submit(rest, send_allocation);
 		else if (!strcmp(request, "end"))
 			reply(slurm_complete_job(JOB_TO_END(id), 0));
 		else if (!strcmp(request, "state"))

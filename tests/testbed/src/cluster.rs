@@ -52,6 +52,10 @@ impl Cluster {
         Ok(cluster)
     }
 
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// A file in the cluster's folder, which holds slurm.conf and the logs.
     pub fn path(&self, name: &str) -> PathBuf {
         self.site.path(name)

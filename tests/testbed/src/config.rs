@@ -86,7 +86,8 @@ impl Config {
         self.set(key, &value)
     }
 
-    pub(crate) fn setting(&self, key: &str) -> Option<&str> {
+    /// The value given to a key of slurm.conf so far.
+    pub fn setting(&self, key: &str) -> Option<&str> {
         let found = self.settings.iter().find(|(known, _)| known.eq_ignore_ascii_case(key));
         found.map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
     }

@@ -84,6 +84,13 @@ impl Driver {
         self.request(&format!("submit {options}")).map(|id| id.parse().expect("a job id"))
     }
 
+    /// Like [`Driver::submit`], but as `salloc --no-shell` does: unless `defer` is set, a job that
+    /// fits and is first in the queue has started on return.
+    #[track_caller]
+    pub fn allocate(&mut self, options: &str) -> JobId {
+        self.request(&format!("allocate {options}")).expect("the job is accepted").parse().expect("a job id")
+    }
+
     /// Ends a running job as if it had succeeded.
     #[track_caller]
     pub fn end(&mut self, job: JobId) {

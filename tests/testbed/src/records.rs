@@ -120,6 +120,8 @@ pub struct Diagnostics {
     pub backfill_active: bool,
     pub backfilled_jobs: u64,
     pub backfill_cycles: u64,
+    /// The cycles that `bf_max_time` cut short.
+    pub backfill_timeouts: u64,
     pub last_cycle: Duration,
     pub last_depth: u64,
     pub last_queue_length: u64,
@@ -141,6 +143,7 @@ impl Diagnostics {
             backfill_active: backfill.starts_with(" (WARNING"),
             backfilled_jobs: figure(backfill, "Total backfilled jobs (since last slurm start):"),
             backfill_cycles: figure(backfill, "Total cycles:"),
+            backfill_timeouts: figure(backfill, "Timeout (bf_max_time):"),
             last_cycle: Duration::from_micros(figure(backfill, "Last cycle:")),
             last_depth: figure(backfill, "Last depth cycle:"),
             last_queue_length: figure(backfill, "Last queue length:"),
