@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use testbed::{Driver, JobId, Phase, Random};
 
 use crate::Run;
-use crate::cycles::lock_row;
 use crate::rig::{RESERVATIONS, Rig, Side, both};
 use crate::starts::{rig_with_gap, start_delays};
 use crate::table::{Row, percent, percentile, time};
@@ -42,7 +41,7 @@ fn churn(driver: &mut Driver, size: Size, window: Duration, pause: Duration) -> 
 }
 
 /// The times that `squeue -j` takes under steady churn.
-fn query_times(rig: &mut Rig, run: Run) -> Vec<Duration> {
+pub fn query_times(rig: &mut Rig, run: Run) -> Vec<Duration> {
     let watched = rig.driver.submit("priority=0");
     let mut churner = rig.cluster.driver();
     thread::scope(|scope| {
@@ -66,24 +65,6 @@ fn idle_share(rig: &Rig, run: Run) -> f64 {
     let before = rig.cluster.controller_cpu_time();
     sleep(run.window);
     (rig.cluster.controller_cpu_time() - before).div_duration_f64(run.window)
-}
-
-pub fn responsiveness(run: Run) -> Vec<Row> {
-    let workload = Workload::standard(run.size);
-    let mut longest_lock = Duration::ZERO;
-    let [ours, peer] = both(|side| {
-        let mut rig = Rig::settled(&workload, side, run);
-        let mark = rig.cluster.log().end();
-        let times = query_times(&mut rig, run);
-        if side == Side::Ours {
-            longest_lock = rig.longest_lock(mark);
-        }
-        percentile(&times, 99)
-    });
-    vec![
-        Row::times("p99 of squeue -j, with jobs arriving and ending", ours, peer).wanted_gain(10.0),
-        lock_row("Longest hold of the locks meanwhile", longest_lock),
-    ]
 }
 
 pub fn idle(run: Run) -> Vec<Row> {

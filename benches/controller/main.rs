@@ -3,6 +3,7 @@
 //! Machines are noisy, so each result is a ratio of two figures from the same run.
 
 mod cycles;
+mod large;
 mod load;
 mod priorities;
 mod rig;
@@ -36,14 +37,11 @@ const fn measure(name: &'static str, size: Size, about: &'static str, take: fn(R
     Measure { name, size, about, take }
 }
 
-const MEASURES: [Measure; 22] = [
+const MEASURES: [Measure; 19] = [
     measure("S", Size::S, "whole-queue cycle", cycles::standard),
     measure("M", Size::M, "whole-queue cycle", cycles::standard),
-    measure("L", Size::L, "jobs covered per second, longest lock, memory", cycles::standard),
-    measure("growth", Size::L, "our cost per job against that of the size below", cycles::growth),
+    measure("L", Size::L, "cycle, growth, estimates, memory, locks, squeue", large::survey),
     measure("reserve-all", Size::M, "a reservation for every job", cycles::reserve_all),
-    measure("estimates", Size::L, "jobs that have a start estimate", cycles::estimates),
-    measure("squeue", Size::L, "squeue -j while jobs arrive and end", load::responsiveness),
     measure("idle", Size::M, "processor use when nothing changes", load::idle),
     measure("storm", Size::M, "arrivals and ends as fast as they are accepted", load::storm),
     measure("leak", Size::M, "memory over ten windows of arrivals and ends", load::leak),

@@ -1,7 +1,5 @@
 //! The two sides of a comparison, and a cluster with a workload loaded into it.
 
-use std::time::Duration;
-
 use testbed::{Cluster, Config, Diagnostics, Driver, Plugins};
 
 use crate::Run;
@@ -116,11 +114,5 @@ impl Rig {
             }
             last = next;
         }
-    }
-
-    /// The longest that our plugin has held slurmctld's locks since a mark in the log.
-    pub fn longest_lock(&self, mark: u64) -> Duration {
-        let cycles = self.cluster.log_since(mark).cycles();
-        cycles.iter().map(|cycle| cycle.longest_lock).max().expect("our plugin logs its cycles")
     }
 }
