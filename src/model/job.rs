@@ -7,7 +7,7 @@ use super::{
 };
 
 /// Decides which jobs may be on one node at the same time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tenant {
     pub user: u32,
     /// The job shares nodes with its own user only.

@@ -138,7 +138,7 @@ impl Request {
     /// True only if wherever `self` fits, `other` fits too.
     pub fn is_at_least(&self, other: &Request) -> bool {
         let amounts = if other.is_rigid() {
-            !self.least_per_node().any_below(&other.least_per_node())
+            other.nodes.min <= other.nodes.max && !self.least_per_node().any_below(&other.least_per_node())
         } else {
             other.units <= self.units
                 && other.nodes.max >= self.nodes.max

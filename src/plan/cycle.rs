@@ -8,7 +8,7 @@ use super::misses::Misses;
 use super::place::Search;
 use super::queue::{Entry, Queue};
 use super::victims::Prospect;
-use super::{Host, Plan, Policy, Scene, Timeline};
+use super::{Holders, Host, Plan, Policy, Scene, Timeline};
 use crate::model::{Cluster, Job, JobId, NodeId, NodeSet, Part, Seconds, ShapeId, Shapes, Tenant, Time};
 use crate::settings::Backfill;
 
@@ -24,6 +24,15 @@ pub(super) struct Line {
     pub last_start: Time,
 }
 
+/// What has become of a job's tasks in this cycle.
+#[derive(Clone, Copy, Debug, Default)]
+struct Progress {
+    started: u32,
+    reserved: u32,
+    /// Of those reserved, the ones that have cost victims, and so must not start elsewhere.
+    committed: u32,
+}
+
 /// Kept between cycles only to save allocating it again.
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
@@ -35,8 +44,8 @@ pub(super) struct Scratch {
     pub tenant_misses: FxHashMap<(ShapeId, Tenant), Seconds>,
     /// Where the last search for an equal request ended. The next cannot end sooner.
     pub not_before: FxHashMap<(ShapeId, Seconds, Tenant), Time>,
-    /// For jobs queued more than once: tasks started, and reservations made.
-    siblings: FxHashMap<JobId, (u32, u32)>,
+    /// For jobs that are taken more than once.
+    progress: FxHashMap<JobId, Progress>,
     candidates: Vec<u32>,
     /// The nodes of each start, with the queue position of the job.
     pub started_on: Vec<(u32, NodeId)>,
@@ -77,7 +86,7 @@ impl<'a, H: Host> Cycle<'a, H> {
     pub fn run(
         scene: Scene<'a>,
         policy: Policy,
-        holders: &FxHashMap<JobId, usize>,
+        holders: &Holders,
         scratch: &'a mut Scratch,
         plan: &'a mut Plan,
         host: &'a mut H,
@@ -112,18 +121,18 @@ impl<'a, H: Host> Cycle<'a, H> {
         cycle.finish(queue)
     }
 
-    fn take_tier(
-        &mut self,
-        queue: &mut Queue,
-        tier: std::ops::Range<usize>,
-        holders: &FxHashMap<JobId, usize>,
-    ) {
+    fn take_tier(&mut self, queue: &mut Queue, tier: std::ops::Range<usize>, holders: &Holders) {
         let mut kept = Vec::new();
         if !holders.is_empty() {
             let place = |position: usize| holders.get(&queue.jobs[queue.entries[position].slot as usize].id);
             kept.extend(tier.clone().filter_map(|position| Some((*place(position)?, position))));
             kept.sort_unstable();
-            kept.iter().for_each(|&(_, position)| self.take(queue, position));
+            // The other tasks of an array wait for their turn.
+            kept.retain(|&((_, tasks), position)| {
+                let is_whole = tasks >= queue.jobs[queue.entries[position].slot as usize].count;
+                self.take(queue, position, tasks);
+                is_whole
+            });
             kept.sort_unstable_by_key(|&(_, position)| Reverse(position));
         }
         let reorders = matches!(self.policy.backfill, Backfill::Shortest | Backfill::BestFit);
@@ -137,7 +146,11 @@ impl<'a, H: Host> Cycle<'a, H> {
             if backfills && self.cannot_fit(entry) {
                 continue;
             }
-            if backfills && reorders { candidates.push(position as u32) } else { self.take(queue, position) }
+            if backfills && reorders {
+                candidates.push(position as u32)
+            } else {
+                self.take(queue, position, u32::MAX)
+            }
         }
         let entry = |position: &u32| &queue.entries[*position as usize];
         match self.policy.backfill {
@@ -146,7 +159,7 @@ impl<'a, H: Host> Cycle<'a, H> {
         }
         for position in candidates.drain(..) {
             if !self.cannot_fit(&queue.entries[position as usize]) {
-                self.take(queue, position as usize);
+                self.take(queue, position as usize, u32::MAX);
             }
         }
         self.scratch.candidates = candidates;
@@ -164,8 +177,8 @@ impl<'a, H: Host> Cycle<'a, H> {
         entry.plain && (few_cpus || self.scratch.misses.has_shape(entry.shape, entry.min_limit.into()))
     }
 
-    /// Starts as many of the entry's tasks as fit, and reserves for the rest while it may.
-    fn take(&mut self, queue: &mut Queue, position: usize) {
+    /// Starts as many of the entry's first `tasks` as fit, and reserves for the rest while it may.
+    fn take(&mut self, queue: &mut Queue, position: usize, tasks: u32) {
         let entry = &mut queue.entries[position];
         let job = &mut queue.jobs[entry.slot as usize];
         self.position = position as u32;
@@ -173,38 +186,28 @@ impl<'a, H: Host> Cycle<'a, H> {
         if self.scratch.lines.len() <= partition {
             self.scratch.lines.resize(partition + 1, Line::default());
         }
-        let known = job.has_siblings.then(|| self.scratch.siblings.get(&job.id).copied()).flatten();
-        let (mut started, mut reserved) = known.unwrap_or_default();
-        let (before, mut blocked) = (started, false);
+        let known = (job.has_siblings || job.count > 1).then(|| self.scratch.progress.get(&job.id)).flatten();
+        let comes_again = job.has_siblings || known.is_some() || tasks < job.count;
+        let mut progress = known.copied().unwrap_or_default();
+        let (before, tasks) = (progress.started, tasks.min(job.count));
 
-        while started < job.count && !self.stale {
-            // A job's own reservation in another partition must not keep it from starting here.
-            let own =
-                if reserved > 0 && job.count == 1 { self.timeline.withdraw(job.id) } else { Vec::new() };
-            let attempt = self.try_start(job, own.is_empty());
-            if attempt != Attempt::Started {
-                own.into_iter()
-                    .for_each(|(span, tenant, class)| self.timeline.reserve(job.id, span, tenant, class));
-                blocked = attempt == Attempt::Blocked;
-                self.plan.declined.extend((attempt == Attempt::Declined).then_some(job.tag));
-                break;
-            }
-            if !own.is_empty() {
-                self.plan.reservations.retain(|reservation| reservation.job != job.id);
-                self.plan.wake = self.now;
-            }
-            started += 1;
-        }
-        while blocked && started + reserved < job.count && !self.stale {
-            match self.wait(job, entry.priority, reserved) {
-                Attempt::Started => started += 1,
-                Attempt::Preempting | Attempt::Blocked => reserved += 1,
+        let blocked = self.start_tasks(job, tasks, &mut progress);
+        while blocked && progress.started + progress.reserved < tasks && !self.stale {
+            let attempt = self.wait(job, entry.priority, progress.reserved);
+            match attempt {
+                Attempt::Started => progress.started += 1,
+                Attempt::Preempting | Attempt::Blocked => {
+                    progress.committed +=
+                        u32::from(attempt == Attempt::Preempting || progress.reserved < job.awaited);
+                    progress.reserved += 1;
+                }
                 Attempt::Declined => break,
             }
         }
 
-        if job.has_siblings {
-            self.scratch.siblings.insert(job.id, (started, reserved));
+        let started = progress.started;
+        if comes_again {
+            self.scratch.progress.insert(job.id, progress);
         } else {
             job.count -= started;
             entry.gone = job.count == 0;
@@ -217,6 +220,30 @@ impl<'a, H: Host> Cycle<'a, H> {
             self.host.pause();
             self.idle_run = 0;
         }
+    }
+
+    /// True if it stopped at a task for which there is no room.
+    fn start_tasks(&mut self, job: &Job, tasks: u32, progress: &mut Progress) -> bool {
+        while progress.started + progress.committed < tasks && !self.stale {
+            // A task's own reservation in another partition must not keep it from starting here.
+            let is_reserved = progress.started + progress.reserved >= job.count;
+            let own = if is_reserved { self.timeline.withdraw(job.id) } else { Vec::new() };
+            let attempt = self.try_start(job, !is_reserved);
+            if attempt != Attempt::Started {
+                for (span, tenant, class) in own {
+                    self.timeline.reserve(job.id, span, tenant, class);
+                }
+                self.plan.declined.extend((attempt == Attempt::Declined).then_some(job.tag));
+                return attempt == Attempt::Blocked;
+            }
+            progress.started += 1;
+            if is_reserved {
+                // What it gave up may serve jobs that have had their turn.
+                self.plan.reservations.retain(|reservation| reservation.job != job.id);
+                (progress.reserved, self.plan.wake) = (0, self.now);
+            }
+        }
+        false
     }
 
     /// Deals with one blocked task, of a job that has `reserved` reservations already.
@@ -277,6 +304,10 @@ impl<'a, H: Host> Cycle<'a, H> {
         self.timeline.show(self.cluster, self.shapes.request(part.shape), self.now);
     }
 
+    pub fn show_with_reservations(&mut self, part: Part) {
+        self.timeline.show_with_reservations(self.shapes.request(part.shape));
+    }
+
     pub fn search(&self, part: Part, tenant: Tenant) -> Search<'_> {
         let request = self.shapes.request(part.shape);
         Search {
@@ -298,11 +329,11 @@ impl<'a, H: Host> Cycle<'a, H> {
         if self.stale {
             self.plan.wake = self.now;
         }
-        if !self.scratch.siblings.is_empty() {
+        if !self.scratch.progress.is_empty() {
             for entry in &mut queue.entries[self.first_gone..] {
                 let job = &mut queue.jobs[entry.slot as usize];
-                if let Some(&(started, _)) = self.scratch.siblings.get(&job.id) {
-                    job.count = job.count.saturating_sub(started);
+                if let Some(progress) = self.scratch.progress.get(&job.id) {
+                    job.count = job.count.saturating_sub(progress.started);
                     entry.gone = job.count == 0;
                 }
             }
@@ -345,7 +376,7 @@ impl Scratch {
         self.started_on.clear();
         self.tenant_misses.clear();
         self.not_before.clear();
-        self.siblings.clear();
+        self.progress.clear();
         for misses in [&mut self.misses, &mut self.preemption_misses, &mut self.hopeless] {
             misses.reset(shapes);
         }

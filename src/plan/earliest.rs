@@ -19,12 +19,15 @@ impl Search<'_> {
             if let Ok(allocation) = self.place(start) {
                 return Some((start, allocation));
             }
-            start = Some(self.next_change(start)).filter(|&next| next <= latest && next < NEVER)?;
+            // What holds for a start now does not hold for one a moment later: see `Miss::Unsafe`.
+            let next = if start == self.now { start + 1 } else { self.next_change(start) };
+            start = Some(next).filter(|&next| next <= latest && next < NEVER)?;
         }
     }
 
     /// No start from `from` up to the result is possible.
     pub fn lower_bound(&self, from: Time, latest: Time) -> Option<Time> {
+        (self.request.nodes.min <= self.request.nodes.max).then_some(())?;
         let mut least = LeastDemand::new(self.request);
         let mut ready = |node, from, latest| {
             self.node_ready(node, &least.on(&self.cluster.node(node).hardware), from, latest)
@@ -44,7 +47,8 @@ impl Search<'_> {
                 )?;
             }
             for &node in &self.request.required {
-                start = ready(node, start, latest).filter(|_| self.space.up()[node.index()])?;
+                start = ready(node, start, latest)
+                    .filter(|_| self.space.up()[node.index()] && self.allowed[node.index()])?;
             }
             if wanted == 1 {
                 // Only the best node matters, so each search may stop at the best time so far.
@@ -77,8 +81,7 @@ impl Search<'_> {
         let nodes = self.candidates(NEVER).map(|node| self.space.next_change(node, after));
         let licences =
             self.request.licences.iter().filter_map(|&(id, _)| self.space.licence(id).next_change(after));
-        // What holds for a start now does not hold for one a moment later: see `Miss::Unsafe`.
-        nodes.chain(licences).chain((after == self.now).then_some(after + 1)).min().unwrap_or(NEVER)
+        nodes.chain(licences).min().unwrap_or(NEVER)
     }
 
     pub fn node_ready(&self, node: NodeId, need: &Resources, mut from: Time, latest: Time) -> Option<Time> {

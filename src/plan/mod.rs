@@ -22,6 +22,7 @@ mod reserve;
 mod space;
 mod start;
 mod timeline;
+mod together;
 mod victims;
 
 use rustc_hash::FxHashMap;
@@ -105,11 +106,13 @@ pub struct Plan {
     pub wake: Time,
 }
 
+/// The holders of sticky reservations: the place of each in their order, and how many it has.
+type Holders = FxHashMap<JobId, (usize, u32)>;
+
 #[derive(Debug)]
 pub struct Planner {
     pub policy: Policy,
-    /// The holders of sticky reservations, and their order.
-    holders: FxHashMap<JobId, usize>,
+    holders: Holders,
     plan: Plan,
     scratch: Scratch,
 }
@@ -129,21 +132,26 @@ impl Planner {
 
         let finished = Cycle::run(scene, self.policy, &self.holders, &mut self.scratch, plan, host);
         if self.policy.sticky && finished {
-            let holders: Vec<_> = self.plan.reservations.iter().map(|reservation| reservation.job).collect();
+            let whole_jobs = self.plan.reservations.iter().filter(|reservation| reservation.part == 0);
+            let holders: Vec<_> = whole_jobs.map(|reservation| reservation.job).collect();
             self.set_holders(&holders);
         }
         &self.plan
     }
 
-    /// The jobs that hold sticky reservations, first made first.
+    /// The jobs that hold sticky reservations, first made first. An array is named once for each.
     pub fn holders(&self) -> Vec<JobId> {
-        let mut holders: Vec<_> = self.holders.keys().copied().collect();
+        let each =
+            self.holders.iter().flat_map(|(&job, &(_, tasks))| std::iter::repeat_n(job, tasks as usize));
+        let mut holders: Vec<_> = each.collect();
         holders.sort_unstable_by_key(|job| self.holders[job]);
         holders
     }
 
     pub fn set_holders(&mut self, holders: &[JobId]) {
-        let holders = holders.iter().enumerate().rev().filter(|_| self.policy.sticky);
-        self.holders = holders.map(|(place, &job)| (job, place)).collect();
+        self.holders.clear();
+        for (place, &job) in holders.iter().enumerate().filter(|_| self.policy.sticky) {
+            self.holders.entry(job).or_insert((place, 0)).1 += 1;
+        }
     }
 }

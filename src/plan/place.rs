@@ -81,9 +81,13 @@ impl<'a> Search<'a> {
         if !has_licences || few_cpus {
             return Err(Miss::NoRoom);
         }
-        let (mut offers, miss) = self.offers(start, request.is_opaque());
+        let (mut offers, risky) = self.offers(start, request.is_opaque());
         let wanted = if start == self.now { request.wanted_nodes } else { request.nodes.min };
-        choose(request, &mut offers, wanted as usize).ok_or(miss)?;
+        if choose(request, &mut offers, wanted as usize).is_none() {
+            offers.extend_from_slice(&risky);
+            let has_room = !risky.is_empty() && choose(request, &mut offers, wanted as usize).is_some();
+            return Err(if has_room { Miss::Unsafe } else { Miss::NoRoom });
+        }
 
         let least = request.units_per_node.min;
         let mut surplus = i64::from(request.units) - i64::from(least) * offers.len() as i64;
@@ -99,8 +103,12 @@ impl<'a> Search<'a> {
     /// Every node on which the job may start now. With `wary`, only those where whatever it takes
     /// delays nobody.
     pub fn leeway(&self, wary: bool) -> NodeSet {
+        self.usable(self.now, wary)
+    }
+
+    pub(super) fn usable(&self, start: Time, wary: bool) -> NodeSet {
         let mut nodes = NodeSet::with_capacity(self.cluster.nodes.len());
-        nodes.extend(self.offers(self.now, wary).0.iter().map(|offer| offer.rank.2.index()));
+        nodes.extend(self.offers(start, wary).0.iter().map(|offer| offer.rank.2.index()));
         nodes
     }
 
@@ -121,9 +129,10 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn offers(&self, start: Time, wary: bool) -> (Offers, Miss) {
+    /// The nodes that the job may take, and those that it must leave alone: see [`Miss::Unsafe`].
+    fn offers(&self, start: Time, wary: bool) -> (Offers, Offers) {
         let (request, starts_now) = (self.request, start == self.now);
-        let (mut offers, mut miss) = (Offers::new(), Miss::NoRoom);
+        let (mut offers, mut risky) = (Offers::new(), Offers::new());
         let mut least = LeastDemand::new(request);
         for id in self.candidates(start) {
             let (node, profile) = (self.cluster.node(id), self.space.node(id));
@@ -141,7 +150,7 @@ impl<'a> Search<'a> {
             if starts_now && free.any_below(&free_now) {
                 let could_take_more = units < self.units_within(&node.hardware, &free_now);
                 if wary || could_take_more {
-                    miss = Miss::Unsafe;
+                    risky.push(Offer { rank: ((0, 0), 0, id), units });
                     continue;
                 }
             }
@@ -164,7 +173,7 @@ impl<'a> Search<'a> {
             };
             offers.push(Offer { rank, units });
         }
-        (offers, miss)
+        (offers, risky)
     }
 
     /// How many units fit in `free`, given that the least number does.

@@ -17,7 +17,7 @@ impl<H: Host> Cycle<'_, H> {
             return None;
         }
         self.host.pause();
-        self.show(part);
+        self.show_with_reservations(part);
         let mut prospect = match self.prospect.take() {
             Some(prospect) if prospect.viewer == viewer => prospect,
             _ => Prospect::new(self.cluster, self.timeline, viewer, self.now),
@@ -72,7 +72,8 @@ impl<H: Host> Cycle<'_, H> {
             prospect.evict(self.timeline, &victims, start);
         }
         if matches!(attempt, Attempt::Blocked | Attempt::Preempting) {
-            self.book(job, 0, part, start, placement.allocation);
+            let will_preempt = (due.len() < victims.len()).then(|| self.class_of(job));
+            self.book(job, 0, part, start, placement.allocation, will_preempt);
             // A victim without grace is told at the start itself, so that it runs for as long as it can.
             self.plan.wake =
                 self.plan.wake.min(next_telling.filter(|&time| time + 1 < start).unwrap_or(start));

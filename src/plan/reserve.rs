@@ -4,7 +4,7 @@ use super::cycle::{Attempt, Cycle, parts};
 use super::place::{LeastDemand, Search};
 use super::space::Span;
 use super::{Host, Probe, Reservation};
-use crate::model::{Allocation, Job, NEVER, NodeId, NodeSet, Part, Time};
+use crate::model::{Allocation, ClassId, Job, NEVER, NodeId, NodeSet, Part, Time};
 use crate::settings::Backfill;
 
 impl<H: Host> Cycle<'_, H> {
@@ -26,16 +26,28 @@ impl<H: Host> Cycle<'_, H> {
     }
 
     /// Puts a reservation on the timeline and in the plan.
-    pub fn book(&mut self, job: &Job, index: usize, part: Part, start: Time, allocation: Allocation) {
+    /// Jobs that `preempts_as` beats may use the place meanwhile.
+    pub fn book(
+        &mut self,
+        job: &Job,
+        index: usize,
+        part: Part,
+        start: Time,
+        allocation: Allocation,
+        preempts_as: Option<ClassId>,
+    ) {
+        // Often nothing else marks the moment, as when an advance reservation ends. But a job that has
+        // room already is waiting for something else, and another second will not bring that.
+        if start > self.now + 1 || self.search(part, job.tenant).lower_bound(self.now, self.now).is_none() {
+            self.plan.wake = self.plan.wake.min(start);
+        }
         let span = Span { allocation, start, end: start + part.limit };
-        self.timeline.reserve(job.id, span.clone(), job.tenant, self.shapes.request(part.shape).class);
+        self.timeline.reserve(job.id, span.clone(), job.tenant, preempts_as);
         self.plan.reservations.push(Reservation { job: job.id, tag: job.tag, part: index, span });
         self.scratch.lines[job.partition.index()].last_start = start;
-        // Often nothing else marks the moment, as when an advance reservation ends.
-        self.plan.wake = self.plan.wake.min(start);
     }
 
-    fn soonest(&self, job: &Job) -> Time {
+    pub fn soonest(&self, job: &Job) -> Time {
         let in_turn = self.policy.backfill == Backfill::None && self.is_behind_others(job);
         (self.now + 1).max(if in_turn {
             self.scratch.lines[job.partition.index()].last_start
@@ -49,7 +61,7 @@ impl<H: Host> Cycle<'_, H> {
         if self.scratch.hopeless.rules_out(self.shapes, part.shape, part.limit) {
             return None;
         }
-        self.show(part);
+        self.show_with_reservations(part);
         self.plan.tested += 1;
         // With one reservation there is no second search to speed up.
         let key = (self.policy.depth > 1).then_some((part.shape, part.limit, job.tenant));
@@ -70,15 +82,17 @@ impl<H: Host> Cycle<'_, H> {
         let part = Part { shape: job.shape, limit: job.min_limit };
         let (mut start, mut allocation) = self.earliest(job, part)?;
         // A job that fits now by our model, yet is blocked, is one that the host has refused.
-        let refused =
-            start == self.now + 1 && self.with_open_nodes(part, job, |search| search.place(self.now).is_ok());
-        if self.shapes.request(part.shape).is_opaque() || (refused && job.may_backfill) {
+        let refused = start == self.now + 1
+            && self.may_start(job)
+            && self.with_open_nodes(part, job, |search| search.place(self.now).is_ok());
+        if self.shapes.request(part.shape).is_opaque() || refused {
             match self.ask_host(job, part, start) {
                 Probe::At(time, nodes) => (start, allocation) = self.fit_to(job, part, time, &nodes)?,
                 Probe::Unknown if !refused => {}
                 _ => return None,
             }
         }
+        let preempts_as = (job.awaited == 0).then(|| self.class_of(job));
         if allocation.node_ids().any(|node| self.cluster.node(node).doubtful) {
             // A completing node may be free in a moment or never, so keep both chances open, and
             // announce the sure one.
@@ -89,11 +103,11 @@ impl<H: Host> Cycle<'_, H> {
                 (Search { allowed: &sure, ..search }).earliest(start, job.deadline - part.limit)
             {
                 let hoped = Span { allocation, start, end: start + part.limit };
-                self.timeline.reserve(job.id, hoped, job.tenant, self.class_of(job));
+                self.timeline.reserve(job.id, hoped, job.tenant, preempts_as);
                 (start, allocation) = later;
             }
         }
-        self.book(job, 0, part, start, allocation);
+        self.book(job, 0, part, start, allocation, preempts_as);
         Some(())
     }
 
@@ -134,29 +148,5 @@ impl<H: Host> Cycle<'_, H> {
         }));
         allocation.licences = request.licences.to_vec();
         Some((start, allocation))
-    }
-
-    fn reserve_together(&mut self, job: &Job) -> Option<()> {
-        let mut start = self.soonest(job);
-        let placements = loop {
-            let asked = start;
-            let mut next_change = NEVER;
-            for part in parts(job, job.min_limit) {
-                self.show(part);
-                let search = self.search(part, job.tenant);
-                start = search.lower_bound(start, job.deadline - part.limit)?;
-                next_change = next_change.min(search.next_change(start));
-            }
-            if start == asked {
-                match self.place_together(job, start) {
-                    Ok(placements) => break placements,
-                    Err(_) => start = Some(next_change).filter(|&next| next < NEVER)?,
-                }
-            }
-        };
-        for (index, (part, placement)) in parts(job, job.min_limit).zip(placements).enumerate() {
-            self.book(job, index, part, start, placement.allocation);
-        }
-        Some(())
     }
 }

@@ -5,7 +5,7 @@ use crate::model::{
     ALWAYS, Allocation, CPUS, Cluster, LicenceId, NEVER, NodeId, NodeSet, Resources, Seconds, Tenant, Time,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Stay {
     start: Time,
     end: Time,
@@ -24,7 +24,7 @@ pub struct Span {
 pub struct Space {
     nodes: Vec<Profile>,
     licences: Vec<Profile>,
-    /// Who is on each node, kept only where the cluster has tenancy.
+    /// Who is on each node, in order, kept only where the cluster has tenancy.
     stays: Vec<Vec<Stay>>,
     up: NodeSet,
     /// The working nodes with a CPU free now, and how many CPUs that makes.
@@ -49,7 +49,11 @@ impl Space {
     pub fn take(&mut self, allocation: &Allocation, start: Time, end: Time, tenant: Option<Tenant>) {
         self.change(allocation, start, end, |amount| -amount);
         if let Some(tenant) = tenant.filter(|_| self.has_tenancy()) {
-            allocation.node_ids().for_each(|node| self.stays[node.index()].push(Stay { start, end, tenant }));
+            let stay = Stay { start, end, tenant };
+            for node in allocation.node_ids() {
+                let stays = &mut self.stays[node.index()];
+                stays.insert(stays.partition_point(|other| *other < stay), stay);
+            }
         }
     }
 
@@ -59,7 +63,7 @@ impl Space {
         if let Some(tenant) = tenant.filter(|_| self.has_tenancy()) {
             for node in allocation.node_ids() {
                 let stays = &mut self.stays[node.index()];
-                if let Some(index) = stays.iter().rposition(|stay| *stay == Stay { start, end, tenant }) {
+                if let Ok(index) = stays.binary_search(&Stay { start, end, tenant }) {
                     stays.remove(index);
                 }
             }

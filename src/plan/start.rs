@@ -6,9 +6,8 @@ use smallvec::SmallVec;
 
 use super::cycle::{Attempt, Cycle, parts};
 use super::place::{Miss, Search};
-use super::space::Span;
 use super::{Host, Outcome, Placement, Start};
-use crate::model::{ALWAYS, Allocation, Job, NodeSet, Part, Precision, Seconds, Time};
+use crate::model::{Job, NodeSet, Part, Precision, Seconds};
 
 /// Slurm's time limits are whole minutes.
 const LIMIT_STEP: Seconds = 60;
@@ -18,12 +17,7 @@ pub(super) type Placements = SmallVec<[Placement; 1]>;
 impl<H: Host> Cycle<'_, H> {
     /// `as_usual` is false while the job's own reservation is withdrawn, when past misses do not count.
     pub fn try_start(&mut self, job: &Job, as_usual: bool) -> Attempt {
-        let backfill = self.is_behind_others(job);
-        let may_backfill = job.may_backfill && self.backfill_starts < self.policy.max_backfill_starts;
-        if (backfill && !may_backfill) || self.now + job.min_limit > job.deadline {
-            return Attempt::Blocked;
-        }
-        if as_usual && self.is_known_miss(job) {
+        if !self.may_start(job) || (as_usual && self.is_known_miss(job)) {
             return Attempt::Blocked;
         }
         if !self.host.admits(job) {
@@ -37,6 +31,7 @@ impl<H: Host> Cycle<'_, H> {
             Err(miss) => return self.record_miss(job, miss),
         };
 
+        let backfill = self.is_behind_others(job);
         let mut outcome = self.host.start(Start { job, parts: &placements, backfill });
         if let (Outcome::NoRoom, [only @ Placement { leeway: None, .. }]) = (&outcome, &mut placements[..]) {
             // Our picture of these nodes was wrong. Other nodes may serve.
@@ -50,6 +45,11 @@ impl<H: Host> Cycle<'_, H> {
         }
         if matches!(outcome, Outcome::Started(_)) {
             self.backfill_starts += u32::from(backfill);
+            if let Some(needed) = self.timeline.lifted_from() {
+                // It may sit on a reservation, whose job must then give it notice in time.
+                let grace = self.cluster.classes[self.class_of(job).index()].grace;
+                self.plan.wake = self.plan.wake.min(needed - grace);
+            }
         }
         self.settle(outcome).unwrap_or_else(|| {
             // Only an opaque request says enough of its job for a refusal to rule out larger ones.
@@ -58,6 +58,12 @@ impl<H: Host> Cycle<'_, H> {
                 if self.shapes.request(job.shape).is_opaque() { Miss::NoRoom } else { Miss::Unsafe },
             )
         })
+    }
+
+    /// Whether the policy and the deadline let the job start now, were there room.
+    pub fn may_start(&self, job: &Job) -> bool {
+        let may_backfill = job.may_backfill && self.backfill_starts < self.policy.max_backfill_starts;
+        (may_backfill || !self.is_behind_others(job)) && self.now + job.min_limit <= job.deadline
     }
 
     /// Takes in what the host did. None if it found no room.
@@ -117,7 +123,7 @@ impl<H: Host> Cycle<'_, H> {
         self.show(part(job.min_limit));
         let place = |limit| self.with_open_nodes(part(limit), job, |search| search.place(self.now));
         let (mut fits, mut allocation) = (job.min_limit, place(job.min_limit)?);
-        let mut most = job.limit.min(job.deadline - self.now);
+        let mut most = job.limit.min(fits + (job.deadline - self.now - fits) / LIMIT_STEP * LIMIT_STEP);
         let mut trial = most;
         while most > fits {
             match place(trial) {
@@ -130,44 +136,6 @@ impl<H: Host> Cycle<'_, H> {
         let leeway = (request.precision != Precision::Exact)
             .then(|| self.with_open_nodes(part(fits), job, |search| search.leeway(request.is_opaque())));
         Ok([Placement { allocation, limit: fits, leeway }].into())
-    }
-
-    /// Places the components of a heterogeneous job on distinct nodes, the choosiest first.
-    pub fn place_together(&mut self, job: &Job, start: Time) -> Result<Placements, Miss> {
-        let mut order: Vec<_> = parts(job, job.min_limit).enumerate().collect();
-        order.sort_by_key(|(_, part)| {
-            let request = self.shapes.request(part.shape);
-            let choices =
-                self.shapes.nodes(request.allowed).count_ones(..) as i64 - i64::from(request.nodes.min);
-            (request.required.is_empty(), choices, -request.min_cpus() / i64::from(request.nodes.min.max(1)))
-        });
-        let mut placements: Placements = parts(job, job.min_limit)
-            .map(|part| Placement { allocation: Allocation::default(), limit: part.limit, leeway: None })
-            .collect();
-        let mut barred = self.closed.clone().filter(|_| start == self.now).unwrap_or_default();
-        barred.grow(self.cluster.nodes.len());
-        let mut tried = Vec::new();
-        let placed = order.into_iter().try_for_each(|(index, part)| {
-            self.show(part);
-            let search = self.search(part, job.tenant);
-            let mut allowed = search.allowed.clone();
-            allowed.difference_with(&barred);
-            let allocation = Search { allowed: &allowed, ..search }.place(start)?;
-            barred.extend(allocation.node_ids().map(|node| node.index()));
-            // The components draw on the same licences.
-            let licences = Allocation { licences: allocation.licences.clone(), ..Allocation::default() };
-            let span = Span {
-                allocation: licences,
-                start: if start == self.now { ALWAYS } else { start },
-                end: start + part.limit,
-            };
-            self.timeline.try_out(true, &span);
-            tried.push(span);
-            placements[index].allocation = allocation;
-            Ok(())
-        });
-        tried.iter().for_each(|span| self.timeline.try_out(false, span));
-        placed.map(|()| placements)
     }
 
     /// Searches the nodes that no blocked job has closed.

@@ -23,7 +23,8 @@ struct Planned {
     job: JobId,
     span: Span,
     tenant: Tenant,
-    class: ClassId,
+    /// The class with which the job will preempt whoever is then in its place, if it will.
+    class: Option<ClassId>,
     /// How much of it is lifted at present.
     lifted: Option<Frees>,
 }
@@ -76,6 +77,12 @@ impl Claims {
         let (old, new) = if leaves { (victim.end, gone) } else { (gone, victim.end) };
         self.edit(false, &freed, ALWAYS, old, tenant);
         self.edit(true, &freed, ALWAYS, new, tenant);
+    }
+}
+
+fn mark_reserved(reserved_from: &mut [Time], span: &Span) {
+    for node in span.allocation.node_ids() {
+        reserved_from[node.index()] = reserved_from[node.index()].min(span.start);
     }
 }
 
@@ -140,10 +147,8 @@ impl Timeline {
     }
 
     /// Claims `span` for a pending job until the cycle ends.
-    pub fn reserve(&mut self, job: JobId, span: Span, tenant: Tenant, class: ClassId) {
-        for node in span.allocation.node_ids() {
-            self.reserved_from[node.index()] = self.reserved_from[node.index()].min(span.start);
-        }
+    pub fn reserve(&mut self, job: JobId, span: Span, tenant: Tenant, class: Option<ClassId>) {
+        mark_reserved(&mut self.reserved_from, &span);
         let planned = Planned { job, span, tenant, class, lifted: None };
         self.claims.plan(true, &planned, Frees::NodesAndLicences);
         self.planned.push(planned);
@@ -162,23 +167,43 @@ impl Timeline {
         self.planned.iter().map(|planned| planned.span.end).max().unwrap_or(ALWAYS)
     }
 
+    /// When the first of the reservations that are lifted at present starts.
+    pub(super) fn lifted_from(&self) -> Option<Time> {
+        self.shown.0?;
+        self.planned.iter().filter(|planned| planned.lifted.is_some()).map(|planned| planned.span.start).min()
+    }
+
     /// Takes a job's reservations off the timeline and returns them.
-    pub(super) fn withdraw(&mut self, job: JobId) -> Vec<(Span, Tenant, ClassId)> {
+    pub(super) fn withdraw(&mut self, job: JobId) -> Vec<(Span, Tenant, Option<ClassId>)> {
         self.lift_for(None, |_| None);
         let own: Vec<_> = self.planned.extract_if(.., |planned| planned.job == job).collect();
         own.iter().for_each(|planned| self.claims.plan(false, planned, Frees::NodesAndLicences));
+        for node in own.iter().flat_map(|planned| planned.span.allocation.node_ids()) {
+            self.reserved_from[node.index()] = NEVER;
+        }
+        self.planned.iter().for_each(|planned| mark_reserved(&mut self.reserved_from, &planned.span));
         own.into_iter().map(|planned| (planned.span, planned.tenant, planned.class)).collect()
     }
 
-    /// Lifts the claims that do not bind `request`, and puts back all others.
+    /// Lifts the claims that do not bind a start of `request` now, and puts back all others.
     pub fn show(&mut self, cluster: &Cluster, request: &Request, now: Time) {
         self.pass(&request.passes);
         if !cluster.classes.is_empty() {
             self.lift_for(Some(request.class), |planned| {
-                let (class, frees) = cluster.prey(planned.class, request.class)?;
+                // Within a class priorities decide, and they may have changed by then.
+                let preemptor = planned.class.filter(|&class| class != request.class)?;
+                let (class, frees) = cluster.prey(preemptor, request.class)?;
                 let can_leave_in_time = now + class.exempt + class.grace < planned.span.start;
                 can_leave_in_time.then_some(frees)
             });
+        }
+    }
+
+    /// Lifts only the holds that `request` passes. No reservation is made on top of another.
+    pub(super) fn show_with_reservations(&mut self, request: &Request) {
+        self.pass(&request.passes);
+        if self.shown.0.is_some() {
+            self.lift_for(None, |_| None);
         }
     }
 

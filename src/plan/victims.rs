@@ -135,7 +135,8 @@ impl Prospect {
             let victim = self.victim(index);
             let unwelcome = self.space.has_tenancy() && victim.job.tenant.conflicts_with(&tenant);
             let can_stay = pools(&victim.freed).all(|(pool, amount)| {
-                rooms.get(&pool).is_none_or(|&(spare, need)| !unwelcome && leaves_room(spare, amount, need))
+                let barred = unwelcome && matches!(pool, Pool::Node(_));
+                rooms.get(&pool).is_none_or(|&(spare, need)| !barred && leaves_room(spare, amount, need))
             });
             for (pool, amount) in pools(&victim.freed).filter(|_| can_stay) {
                 rooms.entry(pool).and_modify(|(spare, _)| *spare -= amount);
