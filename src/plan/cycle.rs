@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::floors::Floors;
 use super::misses::Misses;
 use super::place::Search;
 use super::queue::{Entry, Queue};
@@ -42,8 +43,7 @@ pub(super) struct Scratch {
     pub preemption_misses: Misses,
     pub hopeless: Misses,
     pub tenant_misses: FxHashMap<(ShapeId, Tenant), Seconds>,
-    /// Where the last search for an equal request ended. The next cannot end sooner.
-    pub not_before: FxHashMap<(ShapeId, Seconds, Tenant), Time>,
+    pub floors: Floors,
     /// For jobs that are taken more than once.
     progress: FxHashMap<JobId, Progress>,
     candidates: Vec<u32>,
@@ -240,6 +240,7 @@ impl<'a, H: Host> Cycle<'a, H> {
             if is_reserved {
                 // What it gave up may serve jobs that have had their turn.
                 self.plan.reservations.retain(|reservation| reservation.job != job.id);
+                self.scratch.floors.clear();
                 (progress.reserved, self.plan.wake) = (0, self.now);
             }
         }
@@ -375,7 +376,7 @@ impl Scratch {
         self.lines.clear();
         self.started_on.clear();
         self.tenant_misses.clear();
-        self.not_before.clear();
+        self.floors.clear();
         self.progress.clear();
         for misses in [&mut self.misses, &mut self.preemption_misses, &mut self.hopeless] {
             misses.reset(shapes);

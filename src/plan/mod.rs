@@ -11,6 +11,7 @@
 
 mod cycle;
 mod earliest;
+mod floors;
 mod forecast;
 mod host;
 mod misses;

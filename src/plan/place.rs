@@ -81,7 +81,7 @@ impl<'a> Search<'a> {
         if !has_licences || few_cpus {
             return Err(Miss::NoRoom);
         }
-        let (mut offers, risky) = self.offers(start, request.is_opaque());
+        let (mut offers, risky) = self.offers(start, request.is_opaque(), false);
         let wanted = if start == self.now { request.wanted_nodes } else { request.nodes.min };
         if choose(request, &mut offers, wanted as usize).is_none() {
             offers.extend_from_slice(&risky);
@@ -108,7 +108,7 @@ impl<'a> Search<'a> {
 
     pub(super) fn usable(&self, start: Time, wary: bool) -> NodeSet {
         let mut nodes = NodeSet::with_capacity(self.cluster.nodes.len());
-        nodes.extend(self.offers(start, wary).0.iter().map(|offer| offer.rank.2.index()));
+        nodes.extend(self.offers(start, wary, true).0.iter().map(|offer| offer.rank.2.index()));
         nodes
     }
 
@@ -118,62 +118,103 @@ impl<'a> Search<'a> {
 
     /// The allowed nodes that are worth a look.
     pub fn candidates(&self, start: Time) -> impl Iterator<Item = NodeId> + use<'a> {
+        self.candidates_among(start, 0, |_| usize::MAX)
+    }
+
+    /// Those from `first` on whose bit is set in the word that `mask` gives for each word of a node set.
+    fn candidates_among<F: Fn(usize) -> usize>(
+        &self,
+        start: Time,
+        first: usize,
+        mask: F,
+    ) -> impl Iterator<Item = NodeId> + use<'a, F> {
+        const BITS: usize = usize::BITS as usize;
         let usable = if self.needs_open_nodes(start) { self.space.open() } else { self.space.up() };
-        let words = self.allowed.as_slice().iter().zip(usable.as_slice()).map(|(a, b)| a & b);
-        words.enumerate().flat_map(|(index, mut word)| {
+        let words = self.allowed.as_slice().iter().zip(usable.as_slice()).enumerate().skip(first / BITS);
+        words.flat_map(move |(index, (allowed, usable))| {
+            let mut word = allowed & usable & mask(index) & usize::MAX << first.saturating_sub(index * BITS);
             std::iter::from_fn(move || {
                 let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
                 word &= word - 1;
-                Some(NodeId::at(index * usize::BITS as usize + bit))
+                Some(NodeId::at(index * BITS + bit))
             })
         })
     }
 
     /// The nodes that the job may take, and those that it must leave alone: see [`Miss::Unsafe`].
-    fn offers(&self, start: Time, wary: bool) -> (Offers, Offers) {
-        let (request, starts_now) = (self.request, start == self.now);
+    /// Unless `all` are asked for, those that could not be chosen may be left out.
+    fn offers(&self, start: Time, wary: bool, all: bool) -> (Offers, Offers) {
         let (mut offers, mut risky) = (Offers::new(), Offers::new());
-        let mut least = LeastDemand::new(request);
-        for id in self.candidates(start) {
-            let (node, profile) = (self.cluster.node(id), self.space.node(id));
-            let need = least.on(&node.hardware);
-            let mut free = profile.window(start, self.duration);
-            if request.shares_cpus && starts_now && self.timeline.reserved_from(id) >= start + self.duration {
-                free[CPUS] = node.hardware.capacity[CPUS];
-            }
-            if !free.covers(&need) || self.space.barred_until(id, self.tenant, start, self.duration).is_some()
-            {
-                continue;
-            }
-            let units = self.units_within(&node.hardware, &free);
-            let free_now = profile.at(self.now);
-            if starts_now && free.any_below(&free_now) {
-                let could_take_more = units < self.units_within(&node.hardware, &free_now);
-                if wary || could_take_more {
-                    risky.push(Offer { rank: ((0, 0), 0, id), units });
-                    continue;
-                }
-            }
-            let need = if request.is_rigid() { need } else { request.demand(&node.hardware, units) };
-            let left = free - need;
-            let cost = self.cost.map_or(0, |cost| cost(id, start, need) / units.max(1) as u64);
-            let rank = if starts_now {
-                let strands_gres = need.gres() == 0 && left.gres() > 0;
-                let idle = free_now[CPUS] >= node.hardware.capacity[CPUS];
-                let waste = u64::from(strands_gres) << 63
-                    | u64::from(idle) << 62
-                    | (left.gres().min(0xffff) as u64) << 40
-                    | (left[CPUS].max(0) as u64) << 1
-                    | u64::from(self.timeline.reserved_from(id) == NEVER);
-                ((cost, node.weight), waste, id)
+        let mut least = LeastDemand::new(self.request);
+        let mut consider = |node| {
+            let (offer, is_safe) = self.offer(node, start, wary, &mut least)?;
+            if is_safe {
+                offers.push(offer)
             } else {
-                let idled = |free: Resources| (free[CPUS] - left[CPUS]).max(0) as u64;
-                let harm = idled(free_now) << 32 | idled(profile.at(start - 1));
-                ((cost, harm << 1 | u64::from(node.doubtful)), node.weight, id)
+                risky.push(offer)
+            }
+            Some(offer.units)
+        };
+        let request = self.request;
+        if all || start != self.now || self.cost.is_some() || !request.required.is_empty() {
+            self.candidates(start).for_each(|node| _ = consider(node));
+            return (offers, risky);
+        }
+        let unclaimed = self.space.unclaimed().as_slice();
+        self.candidates_among(start, 0, |word| !unclaimed[word]).for_each(|node| _ = consider(node));
+        // Of neighbours that are alike and unclaimed, the first few are as good as all.
+        let unclaimed_from = |first| self.candidates_among(start, first, |word| unclaimed[word]);
+        let mut rest = unclaimed_from(0);
+        let (mut kind_ends, mut seen) = (0, 0);
+        while let Some(node) = rest.next() {
+            seen = if node.index() < kind_ends { seen + 1 } else { 1 };
+            kind_ends = self.space.next_kind(node);
+            let is_enough = |units| {
+                seen >= request.wanted_nodes && i64::from(seen) * i64::from(units) >= request.units.into()
             };
-            offers.push(Offer { rank, units });
+            if consider(node).is_none_or(is_enough) && node.index() + 1 < kind_ends {
+                rest = unclaimed_from(kind_ends);
+            }
         }
         (offers, risky)
+    }
+
+    /// What one node offers, and whether it is safe to take.
+    #[inline]
+    fn offer(&self, id: NodeId, start: Time, wary: bool, least: &mut LeastDemand) -> Option<(Offer, bool)> {
+        let (request, starts_now) = (self.request, start == self.now);
+        let (node, profile) = (self.cluster.node(id), self.space.node(id));
+        let need = least.on(&node.hardware);
+        let mut free = profile.window(start, self.duration);
+        if request.shares_cpus && starts_now && self.timeline.reserved_from(id) >= start + self.duration {
+            free[CPUS] = node.hardware.capacity[CPUS];
+        }
+        if !free.covers(&need) || self.space.barred_until(id, self.tenant, start, self.duration).is_some() {
+            return None;
+        }
+        let units = self.units_within(&node.hardware, &free);
+        let free_now = profile.at(self.now);
+        let is_risky = starts_now
+            && free.any_below(&free_now)
+            && (wary || units < self.units_within(&node.hardware, &free_now));
+        let need = if request.is_rigid() { need } else { request.demand(&node.hardware, units) };
+        let left = free - need;
+        let cost = self.cost.map_or(0, |cost| cost(id, start, need) / units.max(1) as u64);
+        let rank = if starts_now {
+            let strands_gres = need.gres() == 0 && left.gres() > 0;
+            let idle = free_now[CPUS] >= node.hardware.capacity[CPUS];
+            let waste = u64::from(strands_gres) << 63
+                | u64::from(idle) << 62
+                | (left.gres().min(0xffff) as u64) << 40
+                | (left[CPUS].max(0) as u64) << 1
+                | u64::from(self.timeline.reserved_from(id) == NEVER);
+            ((cost, node.weight), waste, id)
+        } else {
+            let idled = |free: Resources| (free[CPUS] - left[CPUS]).max(0) as u64;
+            let harm = idled(free_now) << 32 | idled(profile.at(start - 1));
+            ((cost, harm << 1 | u64::from(node.doubtful)), node.weight, id)
+        };
+        Some((Offer { rank, units }, !is_risky))
     }
 
     /// How many units fit in `free`, given that the least number does.

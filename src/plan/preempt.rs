@@ -51,6 +51,8 @@ impl<H: Host> Cycle<'_, H> {
         let span = Span { allocation, start, end: start + part.limit };
         let victims = prospect.victims_of(&span, job.tenant);
         if by_waiting.is_some() || victims.is_empty() {
+            // Its like would find the same room, and can try again when that has come free.
+            self.scratch.preemption_misses.record_shape(part.shape, part.limit);
             return None;
         }
 
@@ -70,6 +72,7 @@ impl<H: Host> Cycle<'_, H> {
         };
         if attempt != Attempt::Declined {
             prospect.evict(self.timeline, &victims, start);
+            self.scratch.floors.clear();
         }
         if matches!(attempt, Attempt::Blocked | Attempt::Preempting) {
             let will_preempt = (due.len() < victims.len()).then(|| self.class_of(job));

@@ -1,6 +1,7 @@
 //! Reserves a blocked job's earliest time and place.
 
 use super::cycle::{Attempt, Cycle, parts};
+use super::floors::Need;
 use super::place::{LeastDemand, Search};
 use super::space::Span;
 use super::{Host, Probe, Reservation};
@@ -63,13 +64,18 @@ impl<H: Host> Cycle<'_, H> {
         }
         self.show_with_reservations(part);
         self.plan.tested += 1;
+        let (search, soonest) = (self.search(part, job.tenant), self.soonest(job));
         // With one reservation there is no second search to speed up.
-        let key = (self.policy.depth > 1).then_some((part.shape, part.limit, job.tenant));
-        let known = key.and_then(|key| self.scratch.not_before.get(&key).copied());
-        let from = self.soonest(job).max(known.unwrap_or(self.now));
-        let found = self.search(part, job.tenant).earliest(from, job.deadline - part.limit);
-        match (&found, key) {
-            (Some((start, _)), Some(key)) => drop(self.scratch.not_before.insert(key, *start)),
+        let need = (self.policy.depth > 1).then(|| Need::new(self.shapes, part, search.tenant));
+        let floor = need.and_then(|need| self.scratch.floors.under(self.shapes, &need));
+        let from = soonest.max(floor.unwrap_or(soonest));
+        let found = search.earliest(from, job.deadline - part.limit);
+        // A search that had to wait its turn says nothing of the time before.
+        match (&found, need) {
+            _ if soonest > self.now + 1 => {}
+            (&Some((start, _)), Some(need)) if start > from => {
+                self.scratch.floors.raise(self.shapes, need, start)
+            }
             (None, _) if job.deadline == NEVER => {
                 self.scratch.hopeless.record(self.shapes, part.shape, part.limit)
             }

@@ -30,12 +30,23 @@ pub struct Space {
     /// The working nodes with a CPU free now, and how many CPUs that makes.
     open: NodeSet,
     free_cpus: i64,
+    /// The nodes without any claim, at any time.
+    unclaimed: NodeSet,
+    /// For each node, the next that differs from it in hardware or weight.
+    next_kind: Vec<u32>,
 }
 
 impl Space {
     pub fn new(cluster: &Cluster) -> Self {
         let up = cluster.nodes_where(|node| node.up);
+        let mut next_kind = Vec::with_capacity(cluster.nodes.len());
+        for alike in cluster.nodes.chunk_by(|a, b| (a.hardware, a.weight) == (b.hardware, b.weight)) {
+            let end = next_kind.len() + alike.len();
+            next_kind.resize(end, end as u32);
+        }
         Self {
+            next_kind,
+            unclaimed: cluster.nodes_where(|_| true),
             nodes: cluster.nodes.iter().map(|node| Profile::new(node.hardware.capacity)).collect(),
             licences: cluster.licences.iter().map(|&total| Profile::new(Resources::cpus(total))).collect(),
             stays: vec![Vec::new(); if cluster.tenancy { cluster.nodes.len() } else { 0 }],
@@ -81,6 +92,7 @@ impl Space {
             let profile = &mut self.nodes[node.index()];
             let before = profile.at(ALWAYS)[CPUS].max(0);
             profile.add(start, end, sign(amount));
+            self.unclaimed.set(node.index(), profile.is_flat());
             if start == ALWAYS && self.up[node.index()] {
                 let after = profile.at(ALWAYS)[CPUS].max(0);
                 self.open.set(node.index(), after > 0);
@@ -98,6 +110,14 @@ impl Space {
 
     pub fn open(&self) -> &NodeSet {
         &self.open
+    }
+
+    pub(super) fn unclaimed(&self) -> &NodeSet {
+        &self.unclaimed
+    }
+
+    pub(super) fn next_kind(&self, node: NodeId) -> usize {
+        self.next_kind[node.index()] as usize
     }
 
     pub fn free_cpus(&self) -> i64 {

@@ -1,7 +1,7 @@
 //! Small cases with a known right answer, most of them symptoms that users have reported of
 //! batch schedulers. "Top" is the highest-ranked pending job.
 
-use slurm_balanced::model::{Allocation, Cluster, FIRST_GRES, NodeId, Resources};
+use slurm_balanced::model::{Allocation, CPUS, Cluster, FIRST_GRES, NodeId, Resources};
 use slurm_balanced::plan::Span;
 
 use crate::ask::{Ask, MINUTE, cluster};
@@ -192,6 +192,20 @@ fn jobs_fit_around_a_hold_and_wake_the_planner_when_it_ends() {
     assert_eq!(world.start_of(stretched).unwrap().parts[0].limit, 30 * MINUTE);
     world.run_until(100);
     assert_eq!(world.started_at(long), Some(90 * MINUTE));
+}
+
+#[test]
+fn an_idle_cluster_is_filled_lightest_and_tightest_first() {
+    let mut machine = cluster(200, 8);
+    machine.nodes[130..].iter_mut().for_each(|node| node.weight = 0);
+    machine.nodes[190..].iter_mut().for_each(|node| node.hardware.capacity[CPUS] = 4);
+    let mut world = World::new(machine, "");
+    let jobs = [Ask::cpus(3), Ask::cpus(1), Ask::tasks(20), Ask::nodes(67)].map(|ask| world.run(ask));
+    assert_eq!(
+        [0, 1, 2].map(|index| world.nodes_of(jobs[index])),
+        [vec![190], vec![190], vec![130, 131, 191]]
+    );
+    assert_eq!(world.nodes_of(jobs[3])[..2], [0, 132]);
 }
 
 #[test]
