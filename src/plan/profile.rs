@@ -39,6 +39,11 @@ impl Profile {
         }
     }
 
+    /// Whether nothing is ever taken.
+    pub fn is_flat(&self) -> bool {
+        self.steps.len() == 1
+    }
+
     pub fn at(&self, time: Time) -> Resources {
         self.steps[self.index_at(time)].free
     }
