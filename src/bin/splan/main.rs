@@ -4,6 +4,7 @@
 
 mod output;
 mod replay;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Replay(replay::Args),
+    Tune(tune::Args),
 }
 
 fn main() -> ExitCode {
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
     let output = Output::new(cli.json);
     let result = match cli.command {
         Command::Replay(args) => replay::run(&args, &output),
+        Command::Tune(args) => tune::run(&args, &output),
     };
     output.exit_code(result)
 }

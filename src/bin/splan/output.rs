@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use clap::builder::styling::{AnsiColor, Style};
 use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use slurm_balanced::harmless;
 
@@ -66,6 +67,13 @@ impl Output {
         table.lines().enumerate().map(line).collect()
     }
 
+    /// A bar on stderr, drawn only if that is a terminal.
+    pub fn progress(&self, length: u64, unit: &str) -> ProgressBar {
+        let style =
+            ProgressStyle::with_template(&format!("{{bar:30}} {{human_pos}}/{{human_len}} {unit} {{msg}}"));
+        ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+    }
+
     pub fn warn(&self, message: &str) {
         self.complain(WARNING, "warning", message);
     }
@@ -95,5 +103,9 @@ fn painted(colour: bool, style: Style, text: &str) -> String {
 }
 
 fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    let io_error = match error.downcast_ref::<csv::Error>().map(csv::Error::kind) {
+        Some(csv::ErrorKind::Io(inner)) => Some(inner),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    io_error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -21,8 +21,8 @@ pub const MAX_LOG_BYTES: u64 = 16 << 30;
 pub const MAX_JOBS: usize = 20_000_000;
 /// How many lines in a row may be blank, comments or broken.
 pub const MAX_BARREN_LINES: u64 = 100_000;
-/// Times and durations lie below this, about 35,000 years, so that sums of them cannot overflow.
-pub const MAX_SECONDS: i64 = 1 << 40;
+/// Times and durations lie below this, about 500 years, so that sums of them cannot overflow.
+pub const MAX_SECONDS: i64 = 1 << 34;
 /// The longest job id or name of a user, group, account, partition, QOS or resource, in bytes.
 pub const MAX_NAME_BYTES: usize = 255;
 const LISTED_BROKEN_LINES: usize = 10;
@@ -102,11 +102,20 @@ pub struct LoggedJob {
     pub memory: Memory,
     /// Counts for the whole job, by names such as `gpu`.
     pub gres: Vec<(Name, u64)>,
+    /// Slurm's charge for each second, where the log gives it.
+    pub billing: Option<u64>,
     pub user: Name,
     pub group: Name,
     pub account: Name,
     pub partition: Name,
     pub qos: Name,
+}
+
+impl LoggedJob {
+    /// In the order of [`crate::model::Kind::ALL`].
+    pub fn owners(&self) -> [Name; 4] {
+        [self.user, self.group, self.partition, self.account]
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

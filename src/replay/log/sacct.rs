@@ -107,8 +107,7 @@ impl Reader {
         let Some(submit) = submit else { return Ok(Row::LeftOut(Cause::NoSubmitTime)) };
         // Elapsed leaves out suspensions and is right across a change of the clocks.
         let elapsed = first_stated(fields, &[Elapsed], "a duration", values::duration)?;
-        let elapsed_raw =
-            first_stated(fields, &[ElapsedRaw], "a number", values::count)?.map(|seconds| seconds as i64);
+        let elapsed_raw = first_stated(fields, &[ElapsedRaw], "a number", values::seconds)?;
         let limit = first_stated(fields, &[Timelimit, TimelimitRaw], "a time limit", values::limit)?;
         let mut name = |columns: &[Column]| {
             names.intern(
@@ -172,6 +171,7 @@ fn read_resources(fields: &Fields, names: &mut Names, job: &mut LoggedJob) -> Re
     job.nodes = given.nodes.or(count(Nodes)?).or(asked.nodes).or(count(ReqNodes)?).map(narrow);
     let nodes = u64::from(job.nodes.unwrap_or(1));
 
+    job.billing = given.billing;
     job.memory = match given.memory_mb.or(asked.memory_mb) {
         Some(total) => Memory::TotalMb(total),
         None => first_stated(fields, &[ReqMem], "a size", |text| memory(text, job.cpus.into(), nodes))?
@@ -214,6 +214,7 @@ struct Tres<'a> {
     cpus: Option<u64>,
     nodes: Option<u64>,
     memory_mb: Option<u64>,
+    billing: Option<u64>,
     gres: Vec<(&'a str, u64)>,
 }
 
@@ -227,6 +228,7 @@ impl<'a> Tres<'a> {
             match (key, key.strip_prefix("gres/")) {
                 ("cpu", _) => tres.cpus = Some(values::count(value)?),
                 ("node", _) => tres.nodes = Some(values::count(value)?),
+                ("billing", _) => tres.billing = Some(values::count(value)?),
                 ("mem", _) => tres.memory_mb = Some(values::megabytes(value)?),
                 (_, Some(gres)) => match gres.split_once(':') {
                     Some((name, _model)) => by_model.push((name, values::count(value)?)),

@@ -4,6 +4,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::{Limit, MAX_SECONDS};
+use crate::model::parse_duration;
 
 /// What sacct writes where there is no value.
 pub fn is_placeholder(text: &str) -> bool {
@@ -18,23 +19,21 @@ pub fn is_job_id(text: &str) -> bool {
 
 /// Seconds since 1970, from sacct's standard format or from `SLURM_TIME_FORMAT=%s`.
 pub fn timestamp(text: &str, zone: &TimeZone) -> Option<i64> {
-    if let Ok(seconds) = text.parse() {
-        return (0..MAX_SECONDS).contains(&seconds).then_some(seconds);
+    if let Some(seconds) = seconds(text) {
+        return Some(seconds);
     }
     // A bare date would pass for midnight.
     let local: DateTime = text.parse().ok().filter(|_| text.contains(':'))?;
     let instant = text.parse::<jiff::Timestamp>().or_else(|_| zone.to_timestamp(local));
-    Some(instant.ok()?.as_second())
+    Some(instant.ok()?.as_second()).filter(|seconds| seconds.abs() < MAX_SECONDS)
+}
+
+pub fn seconds(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|seconds| (0..MAX_SECONDS).contains(seconds))
 }
 
 pub fn duration(text: &str) -> Option<i64> {
-    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
-    let mut seconds = 0;
-    for part in clock.split(':').take(3) {
-        seconds = seconds * 60 + i64::from(part.parse::<u32>().ok()?);
-    }
-    let seconds = if text.contains(':') { seconds } else { seconds * 60 };
-    Some(seconds + 86400 * i64::from(days.parse::<u32>().ok()?)).filter(|&total| total < MAX_SECONDS)
+    parse_duration(text).filter(|&seconds| seconds < MAX_SECONDS)
 }
 
 /// A bare number is in minutes.
@@ -64,5 +63,5 @@ fn scaled(text: &str, unit: i32) -> Option<u64> {
         None => (text, unit),
     };
     let value = number.parse::<f64>().ok()? * 1024f64.powi(power - unit);
-    (0.0..MAX_SECONDS as f64).contains(&value).then(|| value.round() as u64)
+    (0.0..1e15).contains(&value).then(|| value.round() as u64)
 }
