@@ -7,6 +7,8 @@
 pub mod conf;
 pub mod harmless;
 #[cfg(feature = "splan")]
+pub mod import;
+#[cfg(feature = "splan")]
 pub mod input;
 pub mod model;
 pub mod plan;

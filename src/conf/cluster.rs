@@ -58,9 +58,7 @@ impl Partition {
     }
 
     pub fn is_default(&self) -> bool {
-        let is_yes =
-            |value: &str| ["yes", "up", "true", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes));
-        self.get("Default").is_some_and(|setting| is_yes(&setting.value))
+        self.get("Default").is_some_and(Setting::is_yes)
     }
 }
 
@@ -230,6 +228,12 @@ fn items(list: &Setting) -> impl Iterator<Item = &str> {
 }
 
 impl Gres {
+    /// Whether this serves a request for `name`, of `model` if one is given.
+    pub fn is_a(&self, name: &str, model: Option<&str>) -> bool {
+        let is_model = |wanted: &str| self.model.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(wanted));
+        self.name.eq_ignore_ascii_case(name) && model.is_none_or(is_model)
+    }
+
     /// Reads `name[:model][:no_consume][:count]`, where the count may end in K, M, G, T or P.
     pub fn parse(text: &str) -> Option<Self> {
         let without_sockets = text.split('(').next()?;

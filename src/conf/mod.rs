@@ -1,5 +1,6 @@
 //! Reads a slurm.conf as Slurm does, with no controller: its settings, nodes and partitions.
 
+pub mod check;
 mod cluster;
 pub mod hostlist;
 mod syntax;
@@ -60,6 +61,10 @@ impl Setting {
         self.key.eq_ignore_ascii_case(key)
     }
 
+    pub fn is_yes(&self) -> bool {
+        ["yes", "up", "true", "1"].iter().any(|yes| self.value.eq_ignore_ascii_case(yes))
+    }
+
     /// An error that says that the value is not `expected`, such as "a time".
     pub fn is_not(&self, expected: &str) -> ConfError {
         self.location.error(format!("{}={} is not {expected}", self.key, excerpt(&self.value)))
@@ -96,6 +101,15 @@ impl SlurmConf {
     /// The cluster-wide setting in force for `key`.
     pub fn get(&self, key: &str) -> Option<&Setting> {
         last_of(&self.settings, key)
+    }
+
+    /// Empty if the key is not set.
+    pub fn value(&self, key: &str) -> &str {
+        self.get(key).map_or("", |setting| &setting.value)
+    }
+
+    pub fn has_database(&self) -> bool {
+        self.value("AccountingStorageType").ends_with("slurmdbd")
     }
 }
 

@@ -2,6 +2,9 @@
 //!
 //! Each command is a module with an `Args` and a `run`. It prints through [`Output`].
 
+mod check;
+mod import;
+mod manual;
 mod output;
 mod replay;
 mod tune;
@@ -14,6 +17,7 @@ use output::Output;
 
 const AFTER_HELP: &str = "\
 Examples:
+  splan check                   are the settings in slurm.conf valid?
   splan replay                  compare policies on a built-in sample log
   splan COMMAND --help          the options and examples of one command
 
@@ -35,14 +39,20 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Check(check::Args),
+    Import(import::Args),
     Replay(replay::Args),
     Tune(tune::Args),
+    Manual(manual::Args),
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let output = Output::new(cli.json);
     let result = match cli.command {
+        Command::Check(args) => check::run(&args, &output),
+        Command::Import(args) => import::run(&args, &output),
+        Command::Manual(args) => manual::run(&args),
         Command::Replay(args) => replay::run(&args, &output),
         Command::Tune(args) => tune::run(&args, &output),
     };

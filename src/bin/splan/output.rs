@@ -45,6 +45,11 @@ impl Output {
         painted(self.colour, style, text)
     }
 
+    /// `text`, made harmless, and a newline.
+    pub fn line(&self, text: &str) -> String {
+        self.paint(Style::new(), text) + "\n"
+    }
+
     /// Lines that end in a newline, with every cell made harmless. The first `text_columns` columns
     /// are aligned left and the rest right.
     pub fn table(&self, header: &[String], rows: &[Vec<String>], text_columns: usize) -> String {
@@ -95,6 +100,10 @@ impl Output {
         // There is nowhere left to report a failure of stderr.
         let _ = writeln!(io::stderr(), "splan: {label}: {}", harmless::terminal(message));
     }
+}
+
+pub fn yes_or_no(answer: bool) -> ExitCode {
+    if answer { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn painted(colour: bool, style: Style, text: &str) -> String {
