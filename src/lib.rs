@@ -10,6 +10,8 @@ pub mod harmless;
 pub mod import;
 #[cfg(feature = "splan")]
 pub mod input;
+#[cfg(feature = "splan")]
+pub mod live;
 pub mod model;
 pub mod plan;
 pub mod priority;

@@ -3,11 +3,15 @@
 //! Each command is a module with an `Args` and a `run`. It prints through [`Output`].
 
 mod check;
+mod clock;
+mod fits;
 mod import;
 mod manual;
 mod output;
+mod plan;
 mod replay;
 mod tune;
+mod why;
 
 use std::process::ExitCode;
 
@@ -17,6 +21,8 @@ use output::Output;
 
 const AFTER_HELP: &str = "\
 Examples:
+  splan why 4711                why is this job waiting?
+  splan fits                    what could start right now?
   splan check                   are the settings in slurm.conf valid?
   splan replay                  compare policies on a built-in sample log
   splan COMMAND --help          the options and examples of one command
@@ -39,6 +45,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Why(why::Args),
+    Fits(fits::Args),
+    Plan(plan::Args),
     Check(check::Args),
     Import(import::Args),
     Replay(replay::Args),
@@ -50,6 +59,9 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let output = Output::new(cli.json);
     let result = match cli.command {
+        Command::Why(args) => why::run(&args, &output),
+        Command::Fits(args) => fits::run(&args, &output),
+        Command::Plan(args) => plan::run(&args, &output),
         Command::Check(args) => check::run(&args, &output),
         Command::Import(args) => import::run(&args, &output),
         Command::Manual(args) => manual::run(&args),
