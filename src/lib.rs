@@ -18,3 +18,6 @@ pub mod priority;
 #[cfg(feature = "splan")]
 pub mod replay;
 pub mod settings;
+#[cfg(feature = "plugin")]
+mod slurm;
+pub mod state;

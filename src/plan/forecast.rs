@@ -79,8 +79,13 @@ impl Forecast {
 
     /// Adds a running job or a hold. All of them come before the first [`Self::place`].
     pub fn occupy(&mut self, allocation: &Allocation, start: Time, end: Time) {
+        self.hold(allocation, start, end, self.pools.len());
+    }
+
+    /// Like [`Self::occupy`], for a hold that binds only the first `partitions`.
+    pub fn hold(&mut self, allocation: &Allocation, start: Time, end: Time, partitions: usize) {
         let (first, last) = (self.cell_at(start), self.cell_at(end).max(1));
-        for (pool, releases) in self.pools.iter().zip(&mut self.releases) {
+        for (pool, releases) in self.pools.iter().zip(&mut self.releases).take(partitions) {
             let inside = allocation.nodes.iter().filter(|(node, _)| pool.nodes[node.index()]);
             let size: f64 = inside.map(|(_, held)| pool.size(|lane| held[lane].into())).sum();
             releases[first] -= size;

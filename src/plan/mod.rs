@@ -103,6 +103,8 @@ pub struct Plan {
     pub started: usize,
     /// How many placements were searched for.
     pub tested: usize,
+    /// The host ended the cycle early, so the plan is incomplete.
+    pub is_broken_off: bool,
     /// A cycle is needed by then even if nothing happens. At or before `now`, at once.
     pub wake: Time,
 }
@@ -132,6 +134,7 @@ impl Planner {
         (plan.started, plan.tested, plan.wake) = (0, 0, NEVER);
 
         let finished = Cycle::run(scene, self.policy, &self.holders, &mut self.scratch, plan, host);
+        self.plan.is_broken_off = !finished;
         if self.policy.sticky && finished {
             let whole_jobs = self.plan.reservations.iter().filter(|reservation| reservation.part == 0);
             let holders: Vec<_> = whole_jobs.map(|reservation| reservation.job).collect();

@@ -1,0 +1,75 @@
+//! Holds slurmctld's locks for a long piece of work, in slices that let RPCs in between.
+
+use std::time::Duration;
+
+use super::ffi::{Held, Job, JobCursor, Locks, globals};
+use super::worker::JOB_IN_HAND;
+
+/// How many jobs a walk visits between looks at the clock.
+const BATCH: usize = 32;
+
+#[derive(Default)]
+pub struct Lease {
+    locks: Option<Locks>,
+    /// How many times the locks have been taken.
+    pub holds: u32,
+    pub longest: Duration,
+    pub total: Duration,
+}
+
+impl Lease {
+    /// None once slurmctld is shutting down. No record from an earlier call is valid any more.
+    pub fn hold(&mut self) -> Option<&Held> {
+        if self.locks.as_ref().is_some_and(|locks| locks.is_spent() || globals::is_shutting_down()) {
+            let held_for = self.release();
+            // The lock does not queue fairly, so waiting RPCs get in only if we stay away.
+            std::thread::sleep(if globals::rpcs_in_progress() > 0 { held_for } else { held_for / 32 });
+        }
+        if self.locks.is_none() {
+            self.locks = Locks::take();
+            self.holds += 1;
+        }
+        self.held()
+    }
+
+    /// The locks as [`Self::hold`] left them.
+    pub fn held(&self) -> Option<&Held> {
+        self.locks.as_deref()
+    }
+
+    pub fn release(&mut self) -> Duration {
+        let held_for = self.locks.take().map_or(Duration::ZERO, |locks| locks.held_for());
+        self.longest = self.longest.max(held_for);
+        self.total += held_for;
+        held_for
+    }
+
+    /// Visits each job that is there throughout, and those that arrive meanwhile.
+    pub fn walk(&mut self, mut visit: impl FnMut(&Held, Job)) -> Option<()> {
+        let mut cursor = JobCursor::new(self.hold()?);
+        loop {
+            let held = self.hold()?;
+            for _ in 0..BATCH {
+                let job = cursor.next(held);
+                JOB_IN_HAND.set(job.map(Job::job_id));
+                let Some(job) = job else { return Some(()) };
+                visit(held, job);
+            }
+        }
+    }
+
+    /// Visits the jobs with these ids that are still pending.
+    pub fn each_pending<T>(
+        &mut self,
+        items: impl IntoIterator<Item = (u32, T)>,
+        mut visit: impl FnMut(&Held, Job, T),
+    ) -> Option<()> {
+        for (id, item) in items {
+            let held = self.hold()?;
+            if let Some(job) = held.job(id).filter(|job| job.is_pending()) {
+                visit(held, job, item);
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,181 @@
+//! priority/balanced: turns job records into the core's facts, and its priorities into Slurm's.
+
+mod breakdown;
+mod charge;
+mod facts;
+
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+pub use breakdown::breakdown;
+pub use charge::{Started, charge};
+pub use facts::{eligible_since, gres_count, time_limit};
+
+use super::books::{Books, books};
+use super::ffi::{Held, Job, globals, sys};
+use super::lease::Lease;
+use super::{faults, flagged};
+use crate::model::Time;
+use crate::plan::Rank;
+use crate::priority::number;
+
+/// One for each of a job's partitions and QOSes, QOS varying fastest.
+pub type Ranks = SmallVec<[Rank; 1]>;
+
+fn has_flag(flag: u32) -> bool {
+    globals::conf().priority_flags() & flag != 0
+}
+
+/// What nice and the site factor add.
+fn adjustment(job: Job) -> f64 {
+    f64::from(job.site_factor()) - f64::from(job.details().map_or(sys::NICE_OFFSET, |details| details.nice()))
+}
+
+fn is_fixed(job: Job) -> bool {
+    job.direct_set_prio() != 0 && job.priority() > 0
+}
+
+/// The job's exact priorities. Where they are not ours to set, they are Slurm's numbers.
+fn ranks(books: &mut Books, job: Job, now: Time) -> Ranks {
+    let is_ours = books.sets_priorities && !is_fixed(job);
+    let mut ranks = Ranks::new();
+    for partition in job.partitions() {
+        for qos in job.qoses() {
+            let facts = facts::of(books, job, partition, qos);
+            let situation = facts::situation(books, job, &facts, now);
+            let priority = if !is_ours {
+                let table = job.priorities().filter(|_| !is_fixed(job));
+                table
+                    .and_then(|table| table.priority_array().get(ranks.len()))
+                    .unwrap_or(job.priority())
+                    .into()
+            } else if books.stock.main_scheduler && books.holders.contains(&job.job_id()) {
+                // Slurm's main scheduler would hand a sticky reservation's nodes to whoever overtook it.
+                number::pinned(situation.waited) + adjustment(job)
+            } else {
+                books.ranker.priority(&books.ranker.basis(&facts), &situation) + adjustment(job)
+            };
+            ranks.push(Rank { priority, expected: situation.expected });
+        }
+    }
+    ranks
+}
+
+/// Stores the numbers for each partition and QOS, and returns the job's own: the highest.
+fn store(books: &Books, job: Job, ranks: &Ranks) -> u32 {
+    let numbers = || ranks.iter().map(|rank| number::rounded(rank.priority));
+    let is_multiple = job.part_ptr_list().exists() || job.qos_list().exists();
+    if is_multiple || job.priorities().is_some() {
+        let table = job.size_priorities(if is_multiple { ranks.len() } else { 0 });
+        table.inspect(|table| {
+            numbers().enumerate().for_each(|(index, number)| table.priority_array().set(index, number))
+        });
+    }
+    // Slurm compares this with a QOS's usage threshold.
+    if let Some((&share, factors)) =
+        books.fstree.get(&job.assoc_id()).and_then(|share| Some((share, job.prio_factors()?)))
+    {
+        factors.set_priority_fs(share);
+    }
+    numbers().max().unwrap_or(1)
+}
+
+/// Ranks a job as of `now` and, where priorities are ours, gives it the result.
+pub fn update(held: &Held, job: Job, now: Time) -> Ranks {
+    let mut books = books();
+    let mut ranks = ranks(&mut books, job, now);
+    if !books.sets_priorities || is_fixed(job) {
+        return ranks;
+    }
+    if has_flag(sys::PRIORITY_FLAGS_INCR_ONLY) {
+        for (index, rank) in ranks.iter_mut().enumerate() {
+            let old = job
+                .priorities()
+                .and_then(|table| table.priority_array().get(index))
+                .unwrap_or(job.priority());
+            if number::rounded(rank.priority) < old {
+                rank.priority = old.into();
+            }
+        }
+    }
+    let priority = store(&books, job, &ranks);
+    if priority != job.priority() {
+        job.set_priority(priority);
+        held.touch_jobs();
+    }
+    ranks
+}
+
+/// The priority of a job that is new, changed, released or requeued.
+pub fn on_change(job: Job) -> u32 {
+    faults::at("priority", Some(job.job_id()));
+    job.apply_site_factor();
+    if is_fixed(job) {
+        return job.priority();
+    }
+    // Slurm restarts a released job's age only where it enforces limits.
+    let keeps_age =
+        globals::enforces(sys::ACCOUNTING_ENFORCE_LIMITS) || has_flag(sys::PRIORITY_FLAGS_ACCRUE_ALWAYS);
+    if let Some(details) = job.details().filter(|_| job.priority() == 0 && !keeps_age) {
+        details.set_accrue_time(0);
+    }
+    let mut books = books();
+    // Ranking for a later moment than the rest of the queue would reward editing a job.
+    let as_of = books.ranked_at;
+    let ranks = ranks(&mut books, job, as_of);
+    let priority = store(&books, job, &ranks);
+    defer_if_licences_are_awaited(&books, job, priority);
+    drop(books);
+    flagged!(
+        DEBUG_FLAG_PRIO,
+        Trace,
+        "JobId={} has priority {priority} = {}",
+        job.job_id(),
+        breakdown::in_words(job)
+    );
+    priority
+}
+
+/// Slurm starts srun and salloc jobs at once unless a job on the same nodes outranks them, so one in
+/// another partition could take a reserved licence. It leaves any job with a deadline to the
+/// schedulers, and otherwise reads `NO_VAL` as no deadline.
+fn defer_if_licences_are_awaited(books: &Books, job: Job, priority: u32) {
+    let is_new_and_interactive =
+        job.priority() == sys::NO_VAL && job.batch_flag() == 0 && job.deadline() == 0;
+    let awaited_by = |name: &[u8]| books.awaited_licences.get(name).copied();
+    if is_new_and_interactive
+        && job.license_list().iter().any(|licence| awaited_by(licence.name().0) >= Some(priority))
+    {
+        job.set_deadline(sys::NO_VAL.into());
+    }
+}
+
+/// Whether a refresh changes the job's priority.
+pub fn is_refreshed(job: Job) -> bool {
+    let running_too = job.is_allocated() && has_flag(sys::PRIORITY_FLAGS_CALCULATE_RUNNING);
+    job.priority() != 0 && (job.is_pending() || running_too)
+}
+
+/// Ranks every job again. Each of `starts` counts as a bypass of the jobs that outranked it.
+pub fn refresh(lease: &mut Lease, starts: &[Started]) -> Option<()> {
+    let (began, now, mut jobs) = (Instant::now(), globals::now(), 0);
+    books().ranked_at = now;
+    lease.walk(|held, job| {
+        if !is_refreshed(job) {
+            return;
+        }
+        if !starts.is_empty()
+            && job.is_pending()
+            && let Some(since) =
+                eligible_since(job, now).filter(|&since| starts.iter().any(|start| start.passed(job, since)))
+        {
+            books().count_bypass(job.job_id(), since);
+        }
+        update(held, job, now);
+        jobs += 1;
+    })?;
+    lease.release();
+    flagged!(DEBUG_FLAG_PRIO, Debug, "refresh: jobs={jobs} usec={}", began.elapsed().as_micros());
+    Some(())
+}

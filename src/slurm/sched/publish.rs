@@ -1,0 +1,213 @@
+//! Shows the plan through Slurm: start times, planned nodes, pending reasons and sdiag's figures.
+
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::site::Site;
+use super::survey::{Survey, Ticket};
+use crate::model::{NodeSet, Time};
+use crate::plan::{Plan, Timeline};
+use crate::slurm::books::books;
+use crate::slurm::ffi::{Held, Job, globals, sys};
+use crate::slurm::lease::Lease;
+use crate::slurm::{faults, flagged};
+
+/// Each costs a trial selection under the locks. The rest wait for the next cycle.
+const DIAGNOSES_PER_CYCLE: usize = 32;
+
+/// What is on show now.
+#[derive(Default)]
+pub struct Board {
+    reservations: FxHashMap<u32, (Time, NodeSet)>,
+    pub heads: FxHashSet<u32>,
+    /// By job: its fingerprint and the state of the nodes when Slurm last said why it cannot run.
+    diagnosed: FxHashMap<u32, u64>,
+}
+
+pub struct Outcome<'a> {
+    pub site: &'a Site,
+    pub plan: &'a Plan,
+    pub timeline: &'a Timeline,
+    /// Changes when nodes go down or come back.
+    pub nodes_signature: u64,
+    pub main_scheduler: bool,
+}
+
+impl Board {
+    /// Returns whether another cycle should follow.
+    pub fn publish(&mut self, lease: &mut Lease, outcome: &Outcome, survey: &mut Survey) -> Option<bool> {
+        faults::at("publish", None);
+        self.show_reservations(lease, outcome, &survey.tickets)?;
+        let again = self.show_reasons(lease, outcome, survey)?;
+        self.show_planned_nodes(lease.hold()?, outcome);
+
+        let mut books = books();
+        let mut counted = FxHashSet::default();
+        for ticket in outcome.plan.bypassed.iter().map(|&tag| &survey.tickets[tag as usize]) {
+            if let Some(since) = ticket.eligible_since.filter(|_| counted.insert(ticket.id)) {
+                books.count_bypass(ticket.id, since);
+            }
+        }
+        books.awaited_licences.clear();
+        for reservation in &outcome.plan.reservations {
+            for (name, ()) in reservation
+                .span
+                .allocation
+                .licences
+                .iter()
+                .filter_map(|(id, _)| outcome.site.licences.get_index(id.index()))
+            {
+                let highest = books.awaited_licences.entry(name.clone()).or_default();
+                *highest = survey.tickets[reservation.tag as usize].priority.max(*highest);
+            }
+        }
+        Some(again)
+    }
+
+    fn show_reservations(&mut self, lease: &mut Lease, outcome: &Outcome, tickets: &[Ticket]) -> Option<()> {
+        let mut current = FxHashMap::<u32, (Time, NodeSet)>::default();
+        // An array, or a job in several partitions, shows its earliest.
+        for reservation in &outcome.plan.reservations {
+            let (id, span) = (tickets[reservation.tag as usize + reservation.part].id, &reservation.span);
+            if current.get(&id).is_none_or(|(start, _)| span.start < *start) {
+                current
+                    .insert(id, (span.start, span.allocation.node_ids().map(|node| node.index()).collect()));
+            }
+        }
+        let dropped = self.reservations.keys().filter(|id| !current.contains_key(id)).map(|&id| (id, ()));
+        lease.each_pending(dropped, |held, job, ()| {
+            job.set_start_time(0);
+            job.set_sched_nodes(held, None);
+            held.touch_jobs();
+        })?;
+        lease.each_pending(current.iter().map(|(&id, shown)| (id, shown)), |held, job, (start, nodes)| {
+            let has_moved = job.sched_nodes().is_empty()
+                || self.reservations.get(&job.job_id()).is_none_or(|(_, old)| old != nodes);
+            if has_moved {
+                job.set_sched_nodes(held, Some(nodes));
+            }
+            if has_moved || job.start_time() != *start {
+                job.set_start_time(*start);
+                held.touch_jobs();
+                flagged!(
+                    DEBUG_FLAG_BACKFILL,
+                    Trace,
+                    "reserved JobId={} at {start} on {}",
+                    job.job_id(),
+                    job.sched_nodes().to_str()
+                );
+            }
+        })?;
+        self.reservations = current;
+        Some(())
+    }
+
+    fn show_reasons(&mut self, lease: &mut Lease, outcome: &Outcome, survey: &mut Survey) -> Option<bool> {
+        let ticket = |&tag: &u32| survey.tickets[tag as usize];
+        let heads: Vec<_> = outcome.plan.heads.iter().map(ticket).collect();
+        let head_ids: FxHashSet<_> = heads.iter().map(|head| head.id).collect();
+        lease.each_pending(self.heads.difference(&head_ids).map(|&id| (id, ())), |held, job, ()| {
+            if job.state_reason() == sys::WAIT_RESOURCES && !outcome.main_scheduler {
+                job.set_reason(held, sys::WAIT_PRIORITY);
+            }
+        })?;
+
+        // Only Slurm can word why a job fits nowhere, or that an advance reservation is in its way.
+        let placed = |id| self.reservations.contains_key(&id) || head_ids.contains(&id);
+        let unplaceable = outcome
+            .plan
+            .unplaceable
+            .iter()
+            .map(ticket)
+            .filter(|ticket| !placed(ticket.id))
+            .map(|ticket| (ticket, true));
+        let puzzling = heads.iter().filter(|_| !outcome.site.advances.is_empty()).map(|&head| (head, false));
+        let cases: FxHashMap<_, _> = unplaceable.chain(puzzling).map(|case| (case.0.id, case)).collect();
+        let version = |&(ticket, is_unplaceable): &(Ticket, bool)| {
+            ticket.fingerprint ^ outcome.nodes_signature ^ u64::from(is_unplaceable)
+        };
+        self.diagnosed.retain(|id, known| cases.get(id).is_some_and(|case| version(case) == *known));
+        let open: Vec<_> = cases.values().filter(|case| !self.diagnosed.contains_key(&case.0.id)).collect();
+        let mut again = open.len() > DIAGNOSES_PER_CYCLE;
+        lease.each_pending(
+            open.into_iter().take(DIAGNOSES_PER_CYCLE).map(|case| (case.0.id, case)),
+            |held, job, case| {
+                self.diagnosed.insert(case.0.id, version(case));
+                if diagnose(held, outcome, job, &case.0) && case.1 && survey.distrusted.insert(case.0.id) {
+                    survey.forget(case.0.id);
+                    again = true;
+                }
+            },
+        )?;
+
+        lease.each_pending(heads.iter().map(|head| (head.id, ())), |held, job, ()| {
+            let is_vague = [sys::WAIT_NO_REASON, sys::WAIT_PRIORITY].contains(&job.state_reason());
+            let is_outdated =
+                job.state_reason() == sys::WAIT_NODE_NOT_AVAIL && !self.diagnosed.contains_key(&job.job_id());
+            if is_vague || is_outdated {
+                job.set_reason(held, sys::WAIT_RESOURCES);
+            }
+        })?;
+        self.heads = head_ids;
+        Some(again)
+    }
+
+    /// As in Slurm, a node shows as planned only while part of it is idle.
+    fn show_planned_nodes(&self, held: &Held, outcome: &Outcome) {
+        let mut planned = NodeSet::with_capacity(outcome.site.cluster.nodes.len());
+        let reserved =
+            outcome.plan.reservations.iter().flat_map(|reservation| reservation.span.allocation.node_ids());
+        planned.extend(reserved.map(|node| node.index()));
+        planned &= outcome.timeline.space().open();
+        for (index, node) in (0..held.node_count()).filter_map(|index| Some((index, held.node(index)?))) {
+            if (node.node_state() & sys::NODE_STATE_PLANNED != 0) != planned.contains(index) {
+                node.set_node_state(node.node_state() ^ sys::NODE_STATE_PLANNED);
+                held.touch_nodes();
+            }
+        }
+    }
+}
+
+/// Has Slurm set the job's reason, and returns whether it thinks that the job could run some day.
+fn diagnose(held: &Held, outcome: &Outcome, job: Job, ticket: &Ticket) -> bool {
+    let Some(chosen) = ticket.route.follow(held, outcome.site, job) else { return false };
+    let has_other_ways = job.part_ptr_list().exists() || chosen.choice.prefers || job.resv_ptr().is_some();
+    let fault = chosen.select_nodes(true, false);
+    drop(chosen);
+    let could_run = [sys::SLURM_SUCCESS, sys::ESLURM_NODES_BUSY].contains(&fault);
+    if fault == sys::SLURM_SUCCESS && job.state_reason() == sys::WAIT_NODE_NOT_AVAIL {
+        job.set_reason(held, sys::WAIT_RESOURCES);
+    }
+    // With the main scheduler off, it falls to us to hold a job that can never run.
+    let never =
+        fault == sys::ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE && job.state_reason() != sys::FAIL_CONSTRAINTS;
+    if never && !has_other_ways && !outcome.main_scheduler {
+        log::info!("holding JobId={}, which no nodes can run", job.job_id());
+        job.set_reason(held, sys::FAIL_BAD_CONSTRAINTS);
+        job.set_priority(0);
+    }
+    held.touch_jobs();
+    could_run
+}
+
+/// Adds one cycle to sdiag's backfill figures.
+pub fn count_cycle(held: &Held, plan: &Plan, jobs: usize, took: Duration, broken_off: bool) {
+    let figures = held.statistics();
+    let (micros, jobs, tested, slots) =
+        (took.as_micros() as u32, jobs as u32, plan.tested as u32, plan.reservations.len() as u32);
+    figures.set_bf_cycle_counter(figures.bf_cycle_counter().wrapping_add(1));
+    figures.set_bf_when_last_cycle(globals::now());
+    figures.set_bf_cycle_last(micros);
+    figures.set_bf_cycle_max(figures.bf_cycle_max().max(micros));
+    figures.set_bf_cycle_sum(figures.bf_cycle_sum().wrapping_add(micros.into()));
+    figures.set_bf_last_depth(jobs);
+    figures.set_bf_depth_sum(figures.bf_depth_sum().wrapping_add(jobs));
+    figures.set_bf_last_depth_try(tested);
+    figures.set_bf_depth_try_sum(figures.bf_depth_try_sum().wrapping_add(tested));
+    figures.set_bf_queue_len(jobs);
+    figures.set_bf_queue_len_sum(figures.bf_queue_len_sum().wrapping_add(jobs));
+    figures.set_bf_table_size(slots);
+    figures.set_bf_table_size_sum(figures.bf_table_size_sum().wrapping_add(slots));
+    figures.count_exit(if broken_off { sys::BF_EXIT_STATE_CHANGED } else { sys::BF_EXIT_END });
+}
