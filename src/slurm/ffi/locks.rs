@@ -67,9 +67,11 @@ impl Held {
     }
 
     pub fn node(&self, index: usize) -> Option<Node<'_>> {
-        // SAFETY: the table has at least node_count entries.
-        (index < self.node_count())
-            .then(|| unsafe { Wrap::wrap(sys::node_record_table_ptr.add(index).read()) })?
+        if index >= self.node_count() {
+            return None;
+        }
+        // SAFETY: the table has at least that many entries.
+        unsafe { Wrap::wrap(sys::node_record_table_ptr.add(index).read()) }
     }
 
     /// Where a node's cores start in a bitmap of all the cluster's cores.
