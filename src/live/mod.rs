@@ -13,6 +13,7 @@ mod jobs;
 mod machine;
 mod partition;
 mod picture;
+pub mod shares;
 mod site;
 pub mod why;
 
@@ -47,6 +48,8 @@ pub enum LiveError {
     NoNodes,
     #[error("PrivateData hides this cluster's nodes or partitions from you")]
     MachineHidden,
+    #[error("{0}; run this on the controller, as SlurmUser or root")]
+    NoState(String),
     #[error(transparent)]
     Hostlist(#[from] HostlistError),
 }

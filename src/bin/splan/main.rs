@@ -10,6 +10,7 @@ mod manual;
 mod output;
 mod plan;
 mod replay;
+mod shares;
 mod tune;
 mod why;
 
@@ -48,6 +49,7 @@ enum Command {
     Why(why::Args),
     Fits(fits::Args),
     Plan(plan::Args),
+    Shares(shares::Args),
     Check(check::Args),
     Import(import::Args),
     Replay(replay::Args),
@@ -62,6 +64,7 @@ fn main() -> ExitCode {
         Command::Why(args) => why::run(&args, &output),
         Command::Fits(args) => fits::run(&args, &output),
         Command::Plan(args) => plan::run(&args, &output),
+        Command::Shares(args) => shares::run(&args, &output),
         Command::Check(args) => check::run(&args, &output),
         Command::Import(args) => import::run(&args, &output),
         Command::Manual(args) => manual::run(&args),
