@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Location, Setting, SlurmConf};
 use crate::model::Kind;
-use crate::settings::{Factor, OTHERS, Settings, SettingsError, StockOptions};
+use crate::settings::{Class, Factor, OTHERS, PLAIN_KEYS, Settings, StockOptions};
 
 const MOST_ERRORS: usize = 50;
 const OUR_STOCK_KEYS: [&str; 4] = ["PriorityType", "SchedulerType", "PriorityParameters", "PluginDir"];
@@ -217,7 +217,7 @@ impl Review {
         let at = Some(&setting.location);
         let text = setting.value.to_lowercase();
         let keys = || text.split(',').map(|item| item.split('=').next().unwrap_or(item).trim());
-        for key in keys().filter(|key| !key.is_empty() && is_our_key(key)).take(MOST_ERRORS) {
+        for key in keys().filter(|key| is_our_key(key)).take(MOST_ERRORS) {
             self.add(
                 Severity::Warning,
                 at,
@@ -261,5 +261,8 @@ pub fn runs_our_planner(scheduler_type: &str, plugin_dir: &str) -> bool {
 }
 
 fn is_our_key(key: &str) -> bool {
-    !matches!(Settings::parse(&format!("{key}=1")), Err(SettingsError::UnknownKey { .. }))
+    let key = key.to_ascii_lowercase();
+    let name = key.split('.').next().unwrap_or_default();
+    let weights = Class::ALL.iter().map(|class| class.name()).chain(Factor::ALL.iter().map(|it| it.name()));
+    weights.chain(PLAIN_KEYS.iter().copied()).chain(["tres"]).any(|known| known == name)
 }

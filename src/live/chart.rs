@@ -191,7 +191,8 @@ fn groups(
         rest.difference_with(&own);
         groups.push((own, Some(format!("for {}", entry.id))));
     }
-    groups.extend([(rest, Some("the rest".to_owned())), (down, Some("down".to_owned()))]);
+    let others = if groups.is_empty() { "up" } else { "besides" };
+    groups.extend([(rest, Some(others.to_owned())), (down, Some("down".to_owned()))]);
     groups.retain(|(nodes, _)| !nodes.is_clear());
     groups
 }

@@ -129,17 +129,13 @@ impl Finder<'_, '_> {
         for profile in self.nodes.ones().map(|node| space.node(NodeId::at(node))) {
             let mut changes = std::iter::successors(profile.next_change(now), |&at| profile.next_change(at));
             let squeeze = changes.find(|&at| profile.at(at).any_below(&profile.at(now)));
-            limits.extend(squeeze.map(|at| (at - now - self.slack()) / 60 * 60));
+            limits.extend(squeeze.map(|at| (at - now - TIME_TO_ACT) / 60 * 60));
         }
         limits.retain(|limit| (60..=longest).contains(limit));
         limits.sort_unstable();
         limits.dedup();
         let count = limits.len().min(MOST_LIMITS);
         (0..count).map(|step| limits[step * (limits.len() - 1) / (count - 1).max(1)]).collect()
-    }
-
-    fn slack(&self) -> Seconds {
-        TIME_TO_ACT + self.partition.overrun
     }
 
     /// What each node could give one job for that long, within the partition's rules.
@@ -149,8 +145,8 @@ impl Finder<'_, '_> {
         let tenant = Ask::default().tenant(partition, site.uid);
         let usable = |index: usize| {
             let (node, hardware) = (NodeId::at(index), &machine.cluster.nodes[index].hardware);
-            let mut free = space.node(node).window(*now, limit + self.slack()).max(Resources::NONE);
-            let is_barred = space.barred_until(node, Some(tenant), *now, limit + self.slack()).is_some();
+            let mut free = space.node(node).window(*now, limit + TIME_TO_ACT).max(Resources::NONE);
+            let is_barred = space.barred_until(node, Some(tenant), *now, limit + TIME_TO_ACT).is_some();
             if is_barred || (partition.exclusive && free != hardware.capacity) {
                 return None;
             }
@@ -186,7 +182,7 @@ impl Finder<'_, '_> {
             ..Ask::default()
         };
         let wish = ask.wish(machine, partition, self.nodes.clone(), site.uid, "");
-        if !partition.allows(nodes, limit) || !self.trial.fits(&wish, limit + self.slack()) {
+        if !partition.allows(nodes, limit) || !self.trial.fits(&wish, limit + TIME_TO_ACT) {
             return None;
         }
         let seconds = Some(limit).filter(|&limit| limit < UNLIMITED);

@@ -96,6 +96,7 @@ impl Machine {
             let capacity = capacity.with(MEMORY, memory(count("RealMemory") - count("MemSpecLimit")));
             let granule =
                 if select.contains("CR_SOCKET") { (capacity[CPUS] / sockets).max(1) } else { threads };
+            let granule = if capacity[CPUS] % granule == 0 { granule } else { threads };
             let is_silent = is("NOT_RESPONDING") && !is("POWERING_UP") && !is("POWERED_DOWN");
             cluster.nodes.push(Node {
                 hardware: Hardware { capacity, threads, granule },

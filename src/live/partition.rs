@@ -21,8 +21,6 @@ pub struct Partition {
     pub max_memory_per_node: i32,
     pub exclusive: bool,
     pub sole_user: bool,
-    /// How long a job may hold its nodes after its limit.
-    pub overrun: Seconds,
 }
 
 impl Partition {
@@ -43,10 +41,6 @@ impl Partition {
         let mut groups = record.get("AllowGroups").split(',');
         let admits = groups.any(|group| group == "ALL" || site.groups.iter().any(|own| own == group));
         let for_root = is_yes("RootOnly") || !admits;
-        let over_minutes = match record.get("OverTimeLimit") {
-            "" => site.number("OverTimeLimit"),
-            own => own.parse().ok(),
-        };
         Ok(Self {
             name: record.get("PartitionName").to_owned(),
             nodes: nodes_in(record.get("Nodes"))?,
@@ -65,7 +59,6 @@ impl Partition {
                 || is_yes("ExclusiveTopo")
                 || site.get("SelectType") == "select/linear",
             sole_user: is_yes("ExclusiveUser") || record.get("Exclusive") == "USER",
-            overrun: over_minutes.unwrap_or(0) * 60 + site.number("KillWait").unwrap_or(0),
         })
     }
 

@@ -149,7 +149,7 @@ impl<'a> Picture<'a> {
             let Some(partition) = home else { continue };
             let mut wish = job.ask.wish(machine, partition, nodes.clone(), job.uid, &job.advance_reservation);
             wish.request.nodes = Bounds::exactly(nodes.count_ones(..) as i32);
-            let (start, duration) = (start.max(now + 1), job.limit.unwrap_or(UNLIMITED) + partition.overrun);
+            let (start, duration) = (start.max(now + 1), job.limit.unwrap_or(UNLIMITED));
             let allocation = trial.place(&wish, start, duration).unwrap_or_else(|| Allocation {
                 licences: wish.request.licences.to_vec(),
                 ..machine.whole(&nodes)
@@ -193,8 +193,7 @@ fn running_claims<'a>(snapshot: &'a Snapshot) -> Result<Vec<Claim<'a>>, LiveErro
         let (per_node, per_task) = job.ask.gres_amounts(machine);
         let share = per_node.plus_times(per_task, each(job.ask.tasks.into()));
         let share = share.with(CPUS, each(job.cpus.into())).with(MEMORY, each(job.memory));
-        let overrun = machine.partitions_in(&job.partitions).next().map_or(0, |partition| partition.overrun);
-        let end = (job.end.unwrap_or(now + UNLIMITED) + overrun).max(now + 1);
+        let end = job.end.unwrap_or(now + UNLIMITED).max(now + 1);
         let mut allocation = Allocation::default();
         for (place, node) in nodes.iter().enumerate() {
             let held = share.min(left[node.index()]);

@@ -101,7 +101,7 @@ pub fn find(subject: &Subject) -> Vec<Blocker> {
 fn in_partition(subject: &Subject, partition: &Partition) -> Vec<Blocker> {
     let (picture, machine, now) = (subject.picture, subject.machine, subject.picture.snapshot.now);
     let wish = subject.wish(&subject.ask, partition);
-    let duration = subject.limit + partition.overrun;
+    let duration = subject.limit;
     let passing = |holds: usize| {
         let mut wish = wish.clone();
         wish.request.passes = (0..holds).map(HoldId::at).collect();

@@ -17,6 +17,7 @@ use subject::Subject;
 use super::jobs::{self, Job};
 use super::{LiveError, Picture, Site, Snapshot, both};
 use crate::model::Time;
+use crate::settings::Settings;
 
 #[derive(Debug, Serialize)]
 pub struct Why {
@@ -96,6 +97,10 @@ pub fn why(site: &Site, name: &str) -> Result<Why, LiveError> {
     why.notes = snapshot.blind_spots();
     for error in [site.ranks(), site.plans()].into_iter().filter_map(Result::err) {
         why.notes.push(format!("Part of the answer is missing or rough, as {error}."));
+    }
+    if Settings::parse(site.get("PriorityParameters")).is_err() {
+        why.notes
+            .push("PriorityParameters is not valid, so slurmctld may be using older weights.".to_owned());
     }
     if !subject.unmodelled.is_empty() {
         let asked = subject.unmodelled.join(" and ");

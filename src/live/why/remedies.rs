@@ -29,7 +29,7 @@ pub fn find(subject: &Subject) -> Vec<Remedy> {
     let closed = picture.closed_nodes(|job| job.id != subject.job.id);
     let mut starts_in = |partition: &Partition, ask: &Ask, limit: Seconds| {
         let wish = subject.wish(ask, partition).outside(&closed);
-        partition.allows(ask.nodes, limit) && trial.fits(&wish, limit + partition.overrun + TIME_TO_ACT)
+        partition.allows(ask.nodes, limit) && trial.fits(&wish, limit + TIME_TO_ACT)
     };
     let mut remedies = Vec::new();
     for Knob { value, turn } in knobs(subject) {
