@@ -12,6 +12,8 @@ use fastrand::Rng;
 use flate2::{Compression, write::GzEncoder};
 use jiff::tz::TimeZone;
 use slurm_balanced::conf::SlurmConf;
+use slurm_balanced::conf::check::Review;
+use slurm_balanced::import::{maui, multifactor};
 use slurm_balanced::replay::log::Log;
 use slurm_balanced::replay::measures::Measures;
 use slurm_balanced::replay::{Changes, Machine, Workload, replay, sample};
@@ -41,6 +43,32 @@ NodeSet=fast Feature=ib
 PartitionName=DEFAULT MaxTime=1-0
 PartitionName=cpu Nodes=fast,r1g1 PriorityTier=2 OverSubscribe=EXCLUSIVE
 PartitionName=all Nodes=ALL Default=YES
+";
+
+const PARAMETERS: &str = "\
+    profile=balanced,res=-1.5,mem.cap=1e6,tres.gres/gpu=3,cred=1,user=1,user.j.doe.priority=-50,fairshare=2,\
+    fsuser=1,user.*.target=equal,account.a.target=25+,fs_interval=1-0:30,fs_depth=4,fs_decay=0.5,\
+    reservation_depth=all,reservation_policy=sticky,starve_after=90,interval=5";
+
+const MAUI: &str = "\
+RESWEIGHT 2 # comment
+PROCCAP 64
+FSPOLICY DEDICATEDPS
+FSINTERVAL 1:12:00:00
+FSUSERWEIGHT 3
+RESERVATIONDEPTH[0] 2
+USERCFG[zoë] PRIORITY=-5 \\
+    FSTARGET=25.0+
+";
+
+const MULTIFACTOR: &str = "\
+PriorityType=priority/multifactor AccountingStorageType=accounting_storage/slurmdbd
+PriorityWeightAge=10 PriorityMaxAge=1-0 PriorityWeightJobSize=100 PriorityWeightPartition=5 PriorityWeightQOS=3
+PriorityWeightTRES=CPU=1,Mem=2,GRES/gpu:a=3 PriorityParameters=tres.gres/gpu=1,class.a.priority=1
+SchedulerParameters=bf_window=60,bf_job_part_count_reserve=4,sched_interval=-1
+NodeName=n[1-2] CPUs=4 Gres=gpu:a:2
+PartitionName=a Nodes=n1 PriorityJobFactor=2
+PartitionName=b Nodes=ALL PriorityTier=3
 ";
 
 #[rustfmt::skip]
@@ -138,5 +166,37 @@ fn slurm_conf() {
         machine
             .map(|machine| replay_and_check(Log::read(SACCT.as_bytes(), &TimeZone::UTC).unwrap(), machine))
             .is_ok()
+    });
+}
+
+#[test]
+fn priority_parameters() {
+    fuzz(PARAMETERS.into(), |bytes| {
+        let review = Review::of_parameters(&String::from_utf8_lossy(bytes), None);
+        let shown = review.settings.effective();
+        let items: Vec<_> = shown.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let again = Settings::parse(&items.join(",")).expect("what we show can be read back");
+        assert_eq!(again.formula(), review.settings.formula());
+        review.is_valid()
+    });
+}
+
+/// Damage mostly spoils single lines, so a file with any line left out counts as refused.
+#[test]
+fn maui_cfg() {
+    fuzz(MAUI.into(), |bytes| {
+        let Ok(import) = maui::import(bytes, "maui.cfg") else { return false };
+        assert!(!import.parameters.contains(|c: char| c.is_whitespace() || c == '#'), "it fits on one line");
+        import.no_equivalent.is_empty()
+    });
+}
+
+#[test]
+fn slurm_conf_for_check_and_import() {
+    fuzz(MULTIFACTOR.into(), |bytes| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        let Ok(conf) = SlurmConf::read(file.path()) else { return false };
+        multifactor::import(&conf, Some(10)).is_ok() & Review::of(&conf).is_valid()
     });
 }
