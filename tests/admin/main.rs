@@ -1,6 +1,7 @@
 //! `splan check`, `splan import` and the manual. None of this needs a cluster.
 
 mod check;
+mod docs;
 mod import;
 
 use std::fs;
