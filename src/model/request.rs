@@ -126,7 +126,8 @@ impl Request {
         if self.all_memory {
             need[MEMORY] = need[MEMORY].max(hardware.capacity[MEMORY]);
         }
-        if self.exclusive && !self.shares_cpus { need.max(hardware.capacity) } else { need }
+        // A whole node comes with its devices. Its memory is still shared with suspended jobs.
+        if self.exclusive && !self.shares_cpus { need.max(hardware.capacity.with(MEMORY, 0)) } else { need }
     }
 
     /// The fewest CPUs that any placement takes.

@@ -8,6 +8,7 @@ use super::floors::Floors;
 use super::misses::Misses;
 use super::place::Search;
 use super::queue::{Entry, Queue};
+use super::tasks::Progress;
 use super::victims::Prospect;
 use super::{Holders, Host, Plan, Policy, Scene, Timeline};
 use crate::model::{Cluster, Job, JobId, NodeId, NodeSet, Part, Seconds, ShapeId, Shapes, Tenant, Time};
@@ -25,16 +26,7 @@ pub(super) struct Line {
     pub last_start: Time,
 }
 
-/// What has become of a job's tasks in this cycle.
-#[derive(Clone, Copy, Debug, Default)]
-struct Progress {
-    started: u32,
-    reserved: u32,
-    /// Of those reserved, the ones that have cost victims, and so must not start elsewhere.
-    committed: u32,
-}
-
-/// Kept between cycles only to save allocating it again.
+/// Kept between cycles, mostly to save allocating it again.
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
     pub lines: Vec<Line>,
@@ -44,6 +36,8 @@ pub(super) struct Scratch {
     pub hopeless: Misses,
     pub tenant_misses: FxHashMap<(ShapeId, Tenant), Seconds>,
     pub floors: Floors,
+    /// Until then the host is asked where wide jobs go, having turned down nodes that we chose.
+    pub doubts_until: Time,
     /// For jobs that are taken more than once.
     progress: FxHashMap<JobId, Progress>,
     candidates: Vec<u32>,
@@ -191,18 +185,8 @@ impl<'a, H: Host> Cycle<'a, H> {
         let mut progress = known.copied().unwrap_or_default();
         let (before, tasks) = (progress.started, tasks.min(job.count));
 
-        let blocked = self.start_tasks(job, tasks, &mut progress);
-        while blocked && progress.started + progress.reserved < tasks && !self.stale {
-            let attempt = self.wait(job, entry.priority, progress.reserved);
-            match attempt {
-                Attempt::Started => progress.started += 1,
-                Attempt::Preempting | Attempt::Blocked => {
-                    progress.committed +=
-                        u32::from(attempt == Attempt::Preempting || progress.reserved < job.awaited);
-                    progress.reserved += 1;
-                }
-                Attempt::Declined => break,
-            }
+        if self.start_tasks(job, tasks, &mut progress) {
+            self.wait_tasks(job, entry.priority, tasks, &mut progress);
         }
 
         let started = progress.started;
@@ -222,34 +206,9 @@ impl<'a, H: Host> Cycle<'a, H> {
         }
     }
 
-    /// True if it stopped at a task for which there is no room.
-    fn start_tasks(&mut self, job: &Job, tasks: u32, progress: &mut Progress) -> bool {
-        while progress.started + progress.committed < tasks && !self.stale {
-            // A task's own reservation in another partition must not keep it from starting here.
-            let is_reserved = progress.started + progress.reserved >= job.count;
-            let own = if is_reserved { self.timeline.withdraw(job.id) } else { Vec::new() };
-            let attempt = self.try_start(job, !is_reserved);
-            if attempt != Attempt::Started {
-                for (span, tenant, class) in own {
-                    self.timeline.reserve(job.id, span, tenant, class);
-                }
-                self.plan.declined.extend((attempt == Attempt::Declined).then_some(job.tag));
-                return attempt == Attempt::Blocked;
-            }
-            progress.started += 1;
-            if is_reserved {
-                // What it gave up may serve jobs that have had their turn.
-                self.plan.reservations.retain(|reservation| reservation.job != job.id);
-                self.scratch.floors.clear();
-                (progress.reserved, self.plan.wake) = (0, self.now);
-            }
-        }
-        false
-    }
-
     /// Deals with one blocked task, of a job that has `reserved` reservations already.
     /// `Blocked` means that it has got one too, and `Declined` that it has not.
-    fn wait(&mut self, job: &Job, priority: f64, reserved: u32) -> Attempt {
+    pub fn wait(&mut self, job: &Job, priority: f64, reserved: u32) -> Attempt {
         let line = self.scratch.lines[job.partition.index()];
         let is_awaiting = reserved < job.awaited;
         let in_depth = line.reservations < self.policy.depth && reserved < self.policy.array_depth.max(1);

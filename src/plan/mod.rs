@@ -22,6 +22,7 @@ mod queue;
 mod reserve;
 mod space;
 mod start;
+mod tasks;
 mod timeline;
 mod together;
 mod victims;

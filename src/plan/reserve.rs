@@ -5,8 +5,12 @@ use super::floors::Need;
 use super::place::{LeastDemand, Search};
 use super::space::Span;
 use super::{Host, Probe, Reservation};
-use crate::model::{Allocation, ClassId, Job, NEVER, NodeId, NodeSet, Part, Time};
+use crate::model::{Allocation, ClassId, Job, NEVER, NodeId, NodeSet, Part, Precision, Seconds, Time};
 use crate::settings::Backfill;
+
+/// Under a topology in which not every set of nodes will do, a reservation of our own choosing can
+/// starve its job. Once the host has shown that it has one, it is asked for this long.
+const DOUBT: Seconds = 24 * 3600;
 
 impl<H: Host> Cycle<'_, H> {
     /// `Blocked` if the job got a reservation, and `Declined` if there is none to give.
@@ -91,9 +95,17 @@ impl<H: Host> Cycle<'_, H> {
         let refused = start == self.now + 1
             && self.may_start(job)
             && self.with_open_nodes(part, job, |search| search.place(self.now).is_ok());
-        if self.shapes.request(part.shape).is_opaque() || refused {
+        let precision = self.shapes.request(part.shape).precision;
+        let spans_topology = precision == Precision::HostPicksNodes && allocation.nodes.len() > 1;
+        let is_doubted = spans_topology && self.now < self.scratch.doubts_until;
+        if matches!(precision, Precision::Opaque(_)) || refused || is_doubted {
             match self.ask_host(job, part, start) {
-                Probe::At(time, nodes) => (start, allocation) = self.fit_to(job, part, time, &nodes)?,
+                Probe::At(time, nodes) => {
+                    (start, allocation) = self.fit_to(job, part, time, &nodes)?;
+                    if refused && spans_topology {
+                        self.scratch.doubts_until = self.now + DOUBT;
+                    }
+                }
                 Probe::Unknown if !refused => {}
                 _ => return None,
             }

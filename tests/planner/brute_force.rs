@@ -68,7 +68,8 @@ fn demand(request: &Request, hardware: &Hardware, units: i32) -> Resources {
     let cpus = sizes.find(|&cpus| usable(cpus) >= asked && cpus >= least).expect("sizes have no end");
     need[CPUS] = cpus;
     need[MEMORY] += request.memory_per_cpu * if request.bills_idle_threads { cpus } else { usable(cpus) };
-    for lane in (0..LANES).filter(|&lane| request.exclusive || (request.all_memory && lane == MEMORY)) {
+    for lane in (0..LANES).filter(|&lane| if lane == MEMORY { request.all_memory } else { request.exclusive })
+    {
         need[lane] = need[lane].max(hardware.capacity[lane]);
     }
     need

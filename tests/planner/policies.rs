@@ -103,6 +103,19 @@ fn a_job_that_starts_in_its_second_partition_gives_up_its_reservation() {
 }
 
 #[test]
+fn a_job_reserves_in_its_second_partition_only_if_that_is_sooner() {
+    for (minutes, reservations) in [([60, 10], 2), ([10, 60], 1)] {
+        let mut world = World::new(cluster(2, 8), "");
+        let way = |node: usize| Ask::nodes(1).on(&[node]).partition(node as u32);
+        world.run(way(0).minutes(minutes[0]));
+        world.run(way(1).minutes(minutes[1]));
+        let either = world.submit_any_of(vec![way(0), way(1)]);
+        world.cycle();
+        assert_eq!((world.reserved(), world.plan.wake), (vec![either; reservations], 10 * MINUTE));
+    }
+}
+
+#[test]
 fn the_limit_on_backfill_starts_holds_for_one_cycle() {
     let mut world = World::new(cluster(1, 8), "reservation_depth=all");
     world.planner.policy.max_backfill_starts = 2;

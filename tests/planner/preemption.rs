@@ -115,6 +115,17 @@ fn a_job_that_has_preempted_does_not_start_in_another_partition() {
 }
 
 #[test]
+fn a_job_that_must_wait_in_one_partition_preempts_in_the_other() {
+    let mut world = world(2, |low| low.grace = MINUTE);
+    world.run(Ask::nodes(1).on(&[0]));
+    let victim = world.run(Ask::nodes(1).class(LOW));
+    let way = |node: usize| Ask::nodes(1).class(HIGH).on(&[node]).partition(node as u32);
+    let either = world.submit_any_of(vec![way(0), way(1)]);
+    world.run_until(2);
+    assert_eq!((world.victims(), world.started_at(either)), (vec![victim], Some(MINUTE)));
+}
+
+#[test]
 fn nobody_is_preempted_to_gain_less_than_a_victim_takes_to_die() {
     let mut world = world(1, |_| {});
     world.host.cluster.patience = 2 * MINUTE;

@@ -122,6 +122,9 @@ impl<'a> Referee<'a> {
         while started < tasks && self.starts_now(job, started + reserved >= job.count) {
             started += 1;
         }
+        if (job.count, started, reserved) == (1, 0, 1) && self.may_do_better(job) {
+            self.reserves(job, 0);
+        }
         while started + reserved < tasks && self.reserves(job, reserved) {
             reserved += 1;
         }
@@ -195,13 +198,27 @@ impl<'a> Referee<'a> {
         true
     }
 
+    /// The start before which the job may not be reserved for.
+    fn soonest(&self, job: &Job) -> Time {
+        let (line, in_turn) = (self.line(job), self.policy.backfill == Backfill::None);
+        (self.model.now + 1).max(if in_turn && line.blocked { line.last_start } else { 0 })
+    }
+
+    fn may_do_better(&self, job: &Job) -> bool {
+        let is_own = |claim: &&Claim| matches!(claim.owner, Owner::Reserved(id, _) if id == job.id);
+        let held = self.model.claims.iter().filter(is_own).map(|claim| claim.span.start).min();
+        let (from, class) = (self.soonest(job), self.shapes.request(job.shape).class);
+        let earliest = self.model.earliest(&self.questions(job, from), from);
+        self.model.cluster.preempts_any(class) || (earliest.is_some() && earliest < held)
+    }
+
     fn reserves(&mut self, job: &Job, reserved: u32) -> bool {
         let (line, in_turn) = (self.line(job), self.policy.backfill == Backfill::None);
         let is_due = line.reservations < self.policy.depth && reserved < self.policy.array_depth;
         if !job.may_reserve || (line.blocked && !is_due) {
             return false;
         }
-        let from = (self.model.now + 1).max(if in_turn && line.blocked { line.last_start } else { 0 });
+        let from = self.soonest(job);
         let questions = self.questions(job, from);
         let in_time = |&start: &Time| questions.iter().all(|part| start + part.limit <= job.deadline);
         // Without a reservation to make, the planner asks only whether each component has a place.

@@ -70,6 +70,19 @@ fn a_job_that_only_the_host_can_place_reserves_where_the_host_says() {
 }
 
 #[test]
+fn once_a_topology_has_refused_our_nodes_the_host_chooses_those_to_reserve() {
+    let mut world = World::new(cluster(4, 8), "");
+    world.run(Ask::nodes(1).on(&[0]).minutes(600));
+    world.run(Ask::nodes(1).on(&[2]).minutes(30));
+    let wide = world.submit(Ask::nodes(2).precision(Precision::HostPicksNodes));
+    world.host.script.answers.insert(wide, [Outcome::NoRoom].into());
+    world.host.script.probe = Some(Probe::At(30 * MINUTE, &node_set(4, 2) | &node_set(4, 3)));
+    world.run(Ask::nodes(1).on(&[1]).minutes(10));
+    world.cycle();
+    assert_eq!(world.reservation(wide), Some((30 * MINUTE, vec![2, 3])));
+}
+
+#[test]
 fn the_host_may_choose_only_among_nodes_that_nobody_has_reserved() {
     let mut world = World::new(cluster(3, 8), "");
     world.run(Ask::nodes(1).on(&[0]).minutes(10));
