@@ -45,7 +45,6 @@ calls! {
         fn has_front_end() -> bool = sys::balanced_has_front_end(job);
         fn has_extra_constraints() -> bool = !(*job).extra_constraints.is_null();
         fn keeps_to_its_label() -> bool = sys::slurm_mcs_get_select(job) == 1;
-        fn may_change_features() -> bool = sys::node_features_g_user_update((*job).user_id);
         /// 1 if its burst buffers are ready, 0 while they are staged, and -1 before that.
         fn stage_in_state() -> i32 = sys::bb_g_job_test_stage_in(job, true);
         fn stage_in_estimate() -> Time = sys::bb_g_job_get_est_start(job);
@@ -64,7 +63,8 @@ calls! {
             { if started { sys::fed_mgr_job_start(job, (*job).start_time) } else { sys::fed_mgr_job_unlock(job) }; };
         fn launch() = match (*job).batch_flag {
             0 => sys::balanced_allocate_interactive(job),
-            _ if (*job).job_state & sys::JOB_CONFIGURING == 0 => sys::launch_job(job),
+            // A heterogeneous job has one script, which Slurm would launch for each component.
+            _ if (*job).job_state & sys::JOB_CONFIGURING == 0 && [0, (*job).job_id].contains(&(*job).het_job_id) => sys::launch_job(job),
             _ => {}
         };
     }
@@ -162,12 +162,13 @@ impl<'l> Job<'l> {
         }
     }
 
-    /// Narrows `nodes` to those with the chosen features. True if the expression says more than that.
-    pub fn keep_nodes_with_features(self, held: &Held, nodes: &mut NodeSet) -> bool {
+    /// Narrows `nodes` to those with the chosen features, now if `active` and otherwise after a reboot
+    /// if need be. True if the expression says more than that.
+    pub fn keep_nodes_with_features(self, held: &Held, nodes: &mut NodeSet, active: bool) -> bool {
         let (bits, mut has_choice) = (OwnedBits::new(held, nodes), false);
         let Some(details) = self.details() else { return false };
         // SAFETY: the job has details, and the bitmap is as long as the node table.
-        unsafe { sys::valid_feature_counts(self.raw(), false, bits.raw(), &raw mut has_choice) };
+        unsafe { sys::valid_feature_counts(self.raw(), active, bits.raw(), &raw mut has_choice) };
         *nodes &= bits.to_set(nodes.len());
         has_choice || details.feature_list_use().iter().any(|feature| feature.count() > 0)
     }

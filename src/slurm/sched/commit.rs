@@ -2,9 +2,9 @@
 //! `select_nodes`, steered to the planned nodes, has the last word.
 
 use log::info;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::awaited::Awaited;
 use super::eligible::{fingerprint, is_free_to_run, may_run_as_chosen};
 use super::load::Load;
 use super::probe;
@@ -16,12 +16,6 @@ use crate::slurm::ffi::{Chosen, Held, globals, set_of, sys};
 use crate::slurm::lease::Lease;
 use crate::slurm::worker::JOB_IN_HAND;
 use crate::slurm::{faults, flagged};
-
-/// How long after its victims should be gone a preemptor looks for no others.
-const EPILOG_ALLOWANCE: Seconds = 300;
-
-/// By job: how many of its tasks have victims on their way out, and until when that counts.
-pub type Awaited = FxHashMap<u32, (u32, Time)>;
 
 /// What a commit leaves for the rest of the cycle.
 #[derive(Default)]
@@ -175,17 +169,16 @@ impl Desk<'_> {
         for index in 0..components.len() {
             let component = &mut components[index];
             component.confine(&masks[index]);
-            component.set_priority(self.tickets[job.tag as usize + index].priority);
+            let ticket = self.tickets[job.tag as usize + index];
+            component.set_priority(ticket.priority);
             faults::at("commit", Some(job.id.0));
-            if let Err(refusal) = self.allocate(held, component, parts[index].limit, backfill) {
+            if let Err(refusal) = self.allocate(held, component, ticket, parts[index].limit, backfill) {
                 components[..index].iter().for_each(|allocated| allocated.take_back(held));
                 return refusal.into();
             }
         }
         let records: SmallVec<[_; 1]> = components.into_iter().map(|component| *component).collect();
-        if let Some((tasks, _)) = self.awaited.get_mut(&job.id.0) {
-            *tasks = tasks.saturating_sub(1);
-        }
+        self.awaited.note_start(job.id.0);
         held.touch_jobs();
         let statistics = held.statistics();
         let launch = |record: crate::slurm::ffi::Job| {
@@ -215,7 +208,14 @@ impl Desk<'_> {
         nodes
     }
 
-    fn allocate(&mut self, held: &Held, job: &Chosen, limit: Seconds, backfill: bool) -> Result<(), Refusal> {
+    fn allocate(
+        &mut self,
+        held: &Held,
+        job: &Chosen,
+        ticket: Ticket,
+        limit: Seconds,
+        backfill: bool,
+    ) -> Result<(), Refusal> {
         if !job.lock_in_federation() {
             job.set_reason(held, sys::WAIT_FED_JOB_LOCK);
             self.findings.wants_retry = true;
@@ -249,13 +249,14 @@ impl Desk<'_> {
         if job.preempt_in_progress() {
             // Slurm has preempted for the job on its own account.
             job.set_preempt_in_progress(false);
-            self.await_victims(id, self.now);
+            self.awaited.add(id, ticket.route, self.now, Vec::new());
         }
         match fault {
             sys::ESLURM_NODES_BUSY
             | sys::ESLURM_NODE_NOT_AVAIL
             | sys::ESLURM_RESERVATION_BUSY
             | sys::ESLURM_LICENSES_UNAVAILABLE
+            | sys::ESLURM_REQUESTED_TOPO_CONFIG_UNAVAILABLE
             | sys::ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE => {
                 // Slurm's reason speaks only of the few nodes that we offered.
                 job.set_reason(held, if reason == sys::WAIT_RESOURCES { reason } else { sys::WAIT_PRIORITY });
@@ -274,12 +275,6 @@ impl Desk<'_> {
             _ => {}
         }
         Err(Refusal::Declined)
-    }
-
-    fn await_victims(&mut self, id: u32, start: Time) {
-        let (tasks, until) = self.awaited.entry(id).or_default();
-        *tasks += 1;
-        *until = start + Seconds::from(globals::conf().kill_wait()) + EPILOG_ALLOWANCE;
     }
 
     fn preempt(
@@ -319,13 +314,18 @@ impl Desk<'_> {
             return Outcome::NoRoom;
         }
         faults::at("preempt", Some(job.id.0));
+        let mut told = Vec::new();
         for victim in due.into_iter().filter(|victim| victim.preempt_mode() != sys::PREEMPT_MODE_SUSPEND) {
+            told.push(victim.job_id());
             info!("preempting JobId={} for JobId={}", victim.job_id(), job.id.0);
             victim.preempt(Some(**preemptor));
         }
         // Keeps Slurm's main scheduler from choosing further victims meanwhile.
         preemptor.details.set_preempt_start_time(start);
-        self.await_victims(job.id.0, start);
+        // With victims still to tell or to suspend, the job must be planned as a preemptor again.
+        if told.len() == all.len() {
+            self.awaited.add(job.id.0, self.tickets[job.tag as usize].route, start, told);
+        }
         self.findings.wants_retry = true;
         Outcome::Preempting
     }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxBuildHasher;
 
-use super::commit::{Awaited, Committer, Desk};
+use super::awaited::Awaited;
+use super::commit::{Committer, Desk};
 use super::estimates::Estimates;
 use super::load::Load;
 use super::publish::{self, Board, Outcome};
@@ -189,16 +190,13 @@ impl Scheduler {
         }
 
         books().ranked_at = now;
-        self.awaited.retain(|&id, (tasks, until)| {
-            *tasks > 0 && *until > now && held.job(id).is_some_and(|job| job.is_pending())
-        });
-        let awaited = |id| self.awaited.get(&id).map_or(0, |&(tasks, _)| tasks);
+        self.awaited.drop_finished(held, now);
         let context = Context {
             site: &self.site,
             stock: &self.stock,
             now,
             heads: &self.board.heads,
-            awaited: &awaited,
+            awaited: &self.awaited,
         };
         self.survey.begin(self.interval);
         lease.walk(|held, job| {

@@ -250,6 +250,7 @@ fn allocation(site: &Site, job: Job, is_parked: bool) -> Allocation {
         | job.part_ptr().map_or(0, |partition| partition.cr_type()))
         & sys::SELECT_MEMORY
         != 0;
+    let is_gang = globals::conf().preempt_mode() & sys::PREEMPT_MODE_GANG != 0;
     let may_share = job.details().is_some_and(|details| details.share_res() == 1);
     let share = |(position, node): (usize, usize)| {
         let hardware = site.cluster.nodes.get(node)?.hardware;
@@ -260,6 +261,8 @@ fn allocation(site: &Site, job: Job, is_parked: bool) -> Allocation {
         let held = match (is_parked, is_whole) {
             (true, _) => held,
             (_, true) if may_share => held.with(CPUS, hardware.capacity[CPUS]),
+            // Whoever suspends it may use the memory that it did not ask for.
+            (_, true) if is_gang => hardware.capacity.with(MEMORY, held[MEMORY]),
             (_, true) => hardware.capacity,
             _ => held.with(CPUS, cpus.or(resources.cpus().get(position).map(i32::from)).unwrap_or(0)),
         };

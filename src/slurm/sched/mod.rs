@@ -3,6 +3,7 @@
 //! A cycle surveys the queue and reads the load under slurmctld's locks, lets go of them, and plans.
 //! The locks are taken again for each run of starts, and once more to publish the plan.
 
+mod awaited;
 mod classes;
 mod commit;
 mod cycle;

@@ -57,7 +57,7 @@ fn terms(job: &Chosen, node_count: usize) -> Vec<Term> {
 pub fn ask(held: &Held, job: &Chosen, within: &NodeSet, from: Option<Time>) -> Probe {
     let Some(counts) = job.node_counts() else { return Probe::Never };
     let mut within = within.clone();
-    job.keep_nodes_with_features(held, &mut within);
+    job.keep_nodes_with_features(held, &mut within, false);
     let on = |within: &NodeSet, min| {
         job.will_run(held, WillRun { within, counts: NodeCounts { min, ..counts }, from, without: &[] })
     };

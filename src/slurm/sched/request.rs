@@ -22,7 +22,7 @@ struct Filter {
     partition: usize,
     advance: Option<usize>,
     features: Box<[u8]>,
-    may_change_features: bool,
+    reboots: bool,
     excluded: Box<[usize]>,
     gres: SmallVec<[GresKey; 1]>,
     /// Memory is here only where jobs do not use it up.
@@ -40,6 +40,8 @@ pub struct Describer<'a, 'l> {
     /// Positions in the site.
     pub partition: usize,
     pub advance: Option<usize>,
+    /// Whether nodes are rebooted for the job, so that they must be idle but may gain features.
+    pub reboots: bool,
 }
 
 fn given(count: u16) -> Option<u32> {
@@ -77,6 +79,7 @@ impl Describer<'_, '_> {
             exclusive: details.whole_node() & sys::WHOLE_NODE_REQUIRED != 0
                 || partition.max_share() == 0
                 || given(details.core_spec()).is_some()
+                || self.reboots
                 || !globals::tracks_cores(),
             // Slurm clears jobs that have borrowed a reservation's nodes only when asked to start one of its own.
             shares_cpus: shares || self.advance().is_some_and(|advance| advance.max_start_delay > 0),
@@ -124,7 +127,7 @@ impl Describer<'_, '_> {
             partition: self.partition,
             advance: self.advance,
             features: self.features().into(),
-            may_change_features: !self.features().is_empty() && self.job.may_change_features(),
+            reboots: self.reboots,
             excluded: details.exc_node_bitmap().into_iter().flat_map(|nodes| nodes.words()).collect(),
             gres: self.job.gres_requested().map(|(kind, gres)| (kind.plugin_id(), gres.type_id())).collect(),
             least: (
@@ -159,7 +162,8 @@ impl Describer<'_, '_> {
             }
         }
         let has_rules = !filter.features.is_empty()
-            && (self.job.keep_nodes_with_features(self.held, &mut nodes) || globals::features_can_change());
+            && (self.job.keep_nodes_with_features(self.held, &mut nodes, !filter.reboots)
+                || globals::features_can_change());
         (shapes.intern_nodes(nodes), has_rules)
     }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::awaited::Awaited;
 use super::eligible::{fingerprint, is_free_to_run};
 use super::site::Site;
 use super::ways::{Catalogue, Route, Way, Ways};
@@ -71,8 +72,7 @@ pub struct Context<'a> {
     pub now: Time,
     /// The jobs that lead their partitions, whose reasons are set after planning.
     pub heads: &'a FxHashSet<u32>,
-    /// For jobs that have preempted others: for how many tasks.
-    pub awaited: &'a dyn Fn(u32) -> u32,
+    pub awaited: &'a Awaited,
 }
 
 impl Survey {
@@ -281,7 +281,7 @@ fn entry(job: Job, details: Details, way: &Way, rank: Rank, fingerprint: u64, co
         min_limit: way.min_limit,
         deadline: way.deadline,
         count: startable_tasks(job),
-        awaited: (context.awaited)(id),
+        awaited: context.awaited.tasks(id, way.route),
         tenant: way.tenant,
         may_reserve: threshold.is_some_and(|threshold| priority >= threshold)
             && (stock.min_age_to_reserve == 0 || is_old_enough),

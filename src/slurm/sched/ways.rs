@@ -13,7 +13,7 @@ use crate::slurm::ffi::{Choice, Chosen, Held, Job, Reservation, globals, sys};
 use crate::slurm::priority::time_limit;
 
 /// Finds a [`Choice`] again under a later hold of the locks.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Route {
     /// Position in the site.
     partition: u16,
@@ -112,9 +112,10 @@ impl Catalogue {
                 for &prefers in feature_choices {
                     let chosen = Chosen::new(held, job, Choice { partition, qos, reservation, prefers });
                     let usable = chosen.filter(|chosen| job.is_pending() && may_run_as_chosen(held, chosen));
-                    ways.extend(
-                        usable.and_then(|chosen| self.way(held, site, &chosen, rank as u16, distrusted)),
-                    );
+                    let Some(chosen) = usable else { continue };
+                    for &reboots in reboot_choices(held, site, &chosen) {
+                        ways.extend(self.way(held, site, &chosen, rank as u16, reboots, distrusted));
+                    }
                 }
             }
         }
@@ -128,13 +129,21 @@ impl Catalogue {
         ways
     }
 
-    fn way(&mut self, held: &Held, site: &Site, job: &Chosen, rank: u16, distrusted: bool) -> Option<Way> {
+    fn way(
+        &mut self,
+        held: &Held,
+        site: &Site,
+        job: &Chosen,
+        rank: u16,
+        reboots: bool,
+        distrusted: bool,
+    ) -> Option<Way> {
         let Choice { partition, qos, reservation, prefers } = job.choice;
         let index = site.partitions.get_index_of(partition.name().0)?;
         let inside = job.resv_ptr().filter(|_| !job.resv_name().is_empty());
         let advance = inside.and_then(|advance| site.advances.get_index_of(&advance.resv_id()));
         let class = self.classes.class_of(held, **job);
-        let describer = Describer { held, site, job, partition: index, advance };
+        let describer = Describer { held, site, job, partition: index, advance, reboots };
         let mut request = describer.request(job.node_counts()?, class, &mut self.shapes, &mut self.filters);
         if distrusted {
             request = Request {
@@ -201,5 +210,21 @@ impl Catalogue {
             minutes => limit.min(Seconds::from(minutes) * 60),
         };
         (if self.soft_time_min && job.time_min() > 0 { min_limit } else { limit }, min_limit)
+    }
+}
+
+/// A job takes nodes that have its features already before it has others rebooted.
+fn reboot_choices(held: &Held, site: &Site, job: &Chosen) -> &'static [bool] {
+    let with_features = |active| {
+        let mut nodes = site.cluster.nodes_where(|_| true);
+        job.keep_nodes_with_features(held, &mut nodes, active);
+        nodes
+    };
+    let may_gain_nodes =
+        || job.details.feature_list_use().exists() && with_features(true) != with_features(false);
+    match job.reboot() {
+        0 if globals::features_can_change() && may_gain_nodes() => &[false, true],
+        0 => &[false],
+        _ => &[true],
     }
 }
