@@ -21,6 +21,9 @@ const COMPLETING: Seconds = 10;
 const STUCK_GROWTH: Seconds = 10;
 /// Longer than a completing node takes, and shorter than an overdue job.
 const PATIENCE: Seconds = 15;
+/// After a restart or a reconfigure Slurm uses no node until it has registered again. For this long
+/// we count on such nodes, or small jobs would take the first ones back from a wide job.
+const REGISTRATION: Seconds = 60;
 
 struct Tracked {
     running: Running,
@@ -37,7 +40,10 @@ pub struct Load {
     pass: u32,
     /// Nodes that are up but take no jobs yet, and until when.
     blocked: Vec<(NodeId, Time)>,
+    /// The licences of completing jobs, which Slurm gives back only after the last epilog.
+    unreturned: Vec<Span>,
     completing_since: FxHashMap<usize, Time>,
+    first_read_at: Option<Time>,
     pub available: NodeSet,
     /// Changes when anything here does, other than by the passing of time.
     pub signature: u64,
@@ -51,7 +57,21 @@ impl Load {
         let hasher = &mut FxHasher::default();
         (self.pass, self.wake) = (self.pass.wrapping_add(1), NEVER);
         let soft_limits = books().stock.soft_time_min;
-        for job in held.jobs().iter().filter(|job| job.is_allocated()) {
+        self.unreturned.clear();
+        for job in held.jobs().iter() {
+            if job.has_state_flag(sys::JOB_COMPLETING) && job.license_list().exists() {
+                let allocation =
+                    Allocation { nodes: Default::default(), licences: site.licences_of(job.license_list()) };
+                self.unreturned.push(Span {
+                    allocation,
+                    start: ALWAYS,
+                    end: cleaned_up_by(job.end_time(), now),
+                });
+                job.job_id().hash(hasher);
+            }
+            if !job.is_allocated() {
+                continue;
+            }
             if job.preempt_time() != 0
                 && job.base_state() == sys::JOB_RUNNING
                 && job.preempt_mode() != sys::PREEMPT_MODE_SUSPEND
@@ -141,23 +161,22 @@ impl Load {
         let conf = globals::conf();
         self.completing_since.retain(|&node, _| completing.contains(node));
         self.blocked.clear();
+        let is_new = (0..REGISTRATION).contains(&(now - *self.first_read_at.get_or_insert(now)));
         for (index, node) in site.cluster.nodes.iter_mut().enumerate() {
             let Some(record) = held.node(index) else {
                 node.up = false;
                 continue;
             };
+            let is_awaited = is_new && !available[index] && is_in_service(record.node_state());
             let until = if rebooting[index] {
                 let due = record.boot_req_time() + Seconds::from(conf.resume_timeout());
                 Some(if due > now { due } else { now + conf.resume_timeout() as Seconds + 1 })
             } else if completing[index] {
-                let stuck_for = now
-                    - *self.completing_since.entry(index).or_insert(now)
-                    - Seconds::from(conf.kill_wait());
-                Some(now + COMPLETING + STUCK_GROWTH * stuck_for.max(0))
+                Some(cleaned_up_by(*self.completing_since.entry(index).or_insert(now), now))
             } else {
-                None
+                is_awaited.then_some(now + COMPLETING)
             };
-            node.up = available[index] || rebooting[index];
+            node.up = available[index] || rebooting[index] || is_awaited;
             node.doubtful = until.is_some();
             node.weight = u64::from(record.weight()) << 1 | u64::from(asleep[index]);
             self.blocked.extend(until.map(|until| (NodeId::at(index), until)));
@@ -167,7 +186,11 @@ impl Load {
 
     /// Forgets the allocations, which speak in the terms of one [`Site`].
     pub fn afresh(&mut self) -> Self {
-        Self { completing_since: std::mem::take(&mut self.completing_since), ..Self::default() }
+        Self {
+            completing_since: std::mem::take(&mut self.completing_since),
+            first_read_at: self.first_read_at,
+            ..Self::default()
+        }
     }
 
     pub fn knows(&self, job: u32) -> bool {
@@ -204,15 +227,26 @@ impl Load {
             start: ALWAYS,
             end,
         };
-        holds.extend(
-            (!self.blocked.is_empty())
-                .then(|| Hold { spans: self.blocked.iter().map(block).collect(), occupied: Vec::new() }),
-        );
+        let spans: Vec<_> = self.blocked.iter().map(block).chain(self.unreturned.iter().cloned()).collect();
+        holds.extend((!spans.is_empty()).then(|| Hold { spans, occupied: Vec::new() }));
         for hold in holds {
             timeline.add_hold(hold);
         }
         timeline
     }
+}
+
+/// When something that has been completing since `since` is expected to be done.
+fn cleaned_up_by(since: Time, now: Time) -> Time {
+    let stuck_for = now - since - Seconds::from(globals::conf().kill_wait());
+    now + COMPLETING + STUCK_GROWTH * stuck_for.max(0)
+}
+
+/// Whether neither an administrator nor a fault has taken a node out of use.
+fn is_in_service(state: u32) -> bool {
+    let out_of_use = sys::NODE_STATE_DRAIN | sys::NODE_STATE_FAIL | sys::NODE_STATE_POWERING_DOWN;
+    ![sys::NODE_STATE_DOWN, sys::NODE_STATE_FUTURE].contains(&(state & sys::NODE_STATE_BASE))
+        && state & out_of_use == 0
 }
 
 /// The part of a job's allocation that comes out of an advance reservation.
