@@ -2,6 +2,7 @@
 //! same process after a failover or a failed reconfigure.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use log::{error, info};
@@ -40,7 +41,10 @@ pub fn state_save_location() -> PathBuf {
 pub fn load(role: Role) -> bool {
     logger::install();
     let loaded = try_load(role);
-    if let Err(fault) = &loaded {
+    // Slurm tries a second time before it gives up, and once is enough to say why.
+    static HAS_REFUSED: AtomicBool = AtomicBool::new(false);
+    let is_repeat = HAS_REFUSED.swap(loaded.is_err(), Ordering::Relaxed);
+    if let (Err(fault), false) = (&loaded, is_repeat) {
         error!("{fault}");
     }
     loaded.is_ok()
