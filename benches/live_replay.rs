@@ -57,11 +57,17 @@ enum Contender {
 impl Contender {
     fn configure(self, config: Config) -> Config {
         // Slurm's budgets for thinking are read off the fast clock, so they are lifted.
-        let stock = config.clone().plugins(Plugins::Stock).add("SchedulerParameters", "bf_max_time=3600,bf_yield_interval=10000000");
+        let stock = config
+            .clone()
+            .plugins(Plugins::Stock)
+            .add("SchedulerParameters", "bf_max_time=3600,bf_yield_interval=10000000");
         match self {
             Self::Default => stock,
             Self::Tuned => stock
-                .add("SchedulerParameters", "bf_continue,bf_max_job_test=1000000,bf_window=2880,bf_job_part_count_reserve=1")
+                .add(
+                    "SchedulerParameters",
+                    "bf_continue,bf_max_job_test=1000000,bf_window=2880,bf_job_part_count_reserve=1",
+                )
                 .set("PriorityWeightAge", "10000")
                 .set("PriorityMaxAge", "3-0")
                 .set("PriorityWeightJobSize", "100000")
@@ -82,17 +88,25 @@ fn main() -> anyhow::Result<()> {
             *limit = (*limit + 59) / 60 * 60;
         }
     }
-    let from = args.from.or_else(|| shortest_busy_stretch(&log.jobs, args.jobs, procs)).context("no stretch is busy enough; give --from")?;
+    let from = args
+        .from
+        .or_else(|| shortest_busy_stretch(&log.jobs, args.jobs, procs))
+        .context("no stretch is busy enough; give --from")?;
     log.jobs = log.jobs.get(from..from + args.jobs).context("the log has too few jobs")?.to_vec();
     let ids = format!("jobs {} to {}", log.jobs[0].id, log.jobs[args.jobs - 1].id);
     println!("{ids} on {procs} processors, at {} times real speed", args.speed);
-    println!("{:<28}{:>10}{:>16}{:>16}{:>18}", "", "slowdown", "mean wait, min", "wide wait, min", "longest wait, h");
+    println!(
+        "{:<28}{:>10}{:>16}{:>16}{:>18}",
+        "", "slowdown", "mean wait, min", "wide wait, min", "longest wait, h"
+    );
 
     let on_nodes = Workload::new(log.clone(), Machine::uniform(procs, 1), &Changes::default());
     let on_pool = Workload::new(log, Machine::pool(procs), &Changes::default());
-    for (label, workload, params) in
-        [("replay, fifo, pool", &on_pool, "profile=fifo"), ("replay, balanced, pool", &on_pool, BALANCED), ("replay, balanced, nodes", &on_nodes, BALANCED)]
-    {
+    for (label, workload, params) in [
+        ("replay, fifo, pool", &on_pool, "profile=fifo"),
+        ("replay, balanced, pool", &on_pool, BALANCED),
+        ("replay, balanced, nodes", &on_nodes, BALANCED),
+    ] {
         print_row(label, &replay(workload, &Settings::parse(params)?).runs, procs);
     }
     for &contender in &args.only {
@@ -105,9 +119,11 @@ fn main() -> anyhow::Result<()> {
 
 fn shortest_busy_stretch(jobs: &[LoggedJob], count: usize, procs: u32) -> Option<usize> {
     let span = |stretch: &[LoggedJob]| stretch[count - 1].eligible - stretch[0].eligible;
-    let work = |stretch: &[LoggedJob]| stretch.iter().map(|job| job.runtime * i64::from(job.cpus)).sum::<i64>();
+    let work =
+        |stretch: &[LoggedJob]| stretch.iter().map(|job| job.runtime * i64::from(job.cpus)).sum::<i64>();
     let stretches = jobs.windows(count).enumerate().step_by(count);
-    let busy = stretches.filter(|(_, stretch)| work(stretch) as f64 >= BUSY * (span(stretch) * i64::from(procs)) as f64);
+    let busy = stretches
+        .filter(|(_, stretch)| work(stretch) as f64 >= BUSY * (span(stretch) * i64::from(procs)) as f64);
     busy.min_by_key(|(_, stretch)| span(stretch)).map(|(from, _)| from)
 }
 
@@ -171,7 +187,8 @@ fn play(workload: &Workload, contender: Contender, speed: u32) -> anyhow::Result
     let mut driver = cluster.driver();
     let clock = Clock::set_by(&mut driver, speed);
     let shift = clock.now() - jobs[0].logged.eligible;
-    let give_up_at = jobs[jobs.len() - 1].logged.eligible + jobs.iter().map(|job| job.limit).max().unwrap_or(0) * 20;
+    let give_up_at =
+        jobs[jobs.len() - 1].logged.eligible + jobs.iter().map(|job| job.limit).max().unwrap_or(0) * 20;
 
     let mut runs = vec![None; jobs.len()];
     let (mut pending, mut ends) = (HashMap::new(), BinaryHeap::new());
@@ -186,7 +203,10 @@ fn play(workload: &Workload, contender: Contender, speed: u32) -> anyhow::Result
             if next_arrival < next_end {
                 let job = &jobs[submitted];
                 let (uid, tasks, minutes) = (FIRST_UID + job.logged.user.0, job.logged.cpus, job.limit / 60);
-                pending.insert(driver.submit(&format!("uid={uid} gid={uid} tasks={tasks} minutes={minutes}")), submitted);
+                pending.insert(
+                    driver.submit(&format!("uid={uid} gid={uid} tasks={tasks} minutes={minutes}")),
+                    submitted,
+                );
                 submitted += 1;
             } else if let Some(Reverse((_, id))) = ends.pop() {
                 driver.end(id);

@@ -1,3 +1,15 @@
 //! Tests on real, private Slurm clusters. `make test` runs them.
 
+mod backfill;
+mod fair_share;
+mod kth_workload;
+mod node_states;
+mod placement;
+mod plan_on_show;
+mod plugins_alone;
+mod priority_controls;
+mod priority_factors;
+mod reservations_hold;
+mod settings;
+mod support;
 mod test_bed;
