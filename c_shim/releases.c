@@ -90,12 +90,3 @@ extern uint32_t balanced_grace_time(job_record_t *job)
 	return slurm_job_get_grace_time(job);
 #endif
 }
-
-extern void balanced_allocate_interactive(job_record_t *job)
-{
-	srun_allocate(job);
-#if SLURM_AT_LEAST(26, 5)
-	if (job->het_job_id)
-		launch_het_job_leader(job);
-#endif
-}

@@ -35,6 +35,5 @@ extern priority_mult_t **balanced_priorities_of(job_record_t *job);
 /* False for alternatives and hierarchical resources, which a count cannot describe. */
 extern bool balanced_is_plain_licence(licenses_t *licence);
 extern uint32_t balanced_grace_time(job_record_t *job);
-extern void balanced_allocate_interactive(job_record_t *job);
 
 #endif

@@ -61,10 +61,11 @@ calls! {
         fn lock_in_federation() -> bool = sys::fed_mgr_job_lock(job) == sys::SLURM_SUCCESS;
         fn settle_in_federation(started: bool) =
             { if started { sys::fed_mgr_job_start(job, (*job).start_time) } else { sys::fed_mgr_job_unlock(job) }; };
+        /// A heterogeneous job is launched once, through its first component, when all are allocated.
         fn launch() = match (*job).batch_flag {
-            0 => sys::balanced_allocate_interactive(job),
-            // A heterogeneous job has one script, which Slurm would launch for each component.
-            _ if (*job).job_state & sys::JOB_CONFIGURING == 0 && [0, (*job).job_id].contains(&(*job).het_job_id) => sys::launch_job(job),
+            _ if (*job).het_job_offset > 0 && (*job).het_job_id != 0 => {}
+            0 => sys::srun_allocate(job),
+            _ if (*job).job_state & sys::JOB_CONFIGURING == 0 => sys::launch_job(job),
             _ => {}
         };
     }
