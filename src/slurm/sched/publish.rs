@@ -107,7 +107,15 @@ impl Board {
         let ticket = |&tag: &u32| survey.tickets[tag as usize];
         let heads: Vec<_> = outcome.plan.heads.iter().map(ticket).collect();
         let head_ids: FxHashSet<_> = heads.iter().map(|head| head.id).collect();
-        lease.each_pending(self.heads.difference(&head_ids).map(|&id| (id, ())), |held, job, ()| {
+        // A job that fits nowhere does not wait for others either.
+        let short_of_room: FxHashSet<_> = outcome
+            .plan
+            .unplaceable
+            .iter()
+            .map(|tag| ticket(tag).id)
+            .chain(head_ids.iter().copied())
+            .collect();
+        lease.each_pending(self.heads.difference(&short_of_room).map(|&id| (id, ())), |held, job, ()| {
             if job.state_reason() == sys::WAIT_RESOURCES && !outcome.main_scheduler {
                 job.set_reason(held, sys::WAIT_PRIORITY);
             }
@@ -141,15 +149,16 @@ impl Board {
             },
         )?;
 
-        lease.each_pending(heads.iter().map(|head| (head.id, ())), |held, job, ()| {
+        lease.each_pending(short_of_room.iter().map(|&id| (id, ())), |held, job, ()| {
             let is_vague = [sys::WAIT_NO_REASON, sys::WAIT_PRIORITY].contains(&job.state_reason());
-            let is_outdated =
-                job.state_reason() == sys::WAIT_NODE_NOT_AVAIL && !self.diagnosed.contains_key(&job.job_id());
+            let is_outdated = job.state_reason() == sys::WAIT_NODE_NOT_AVAIL
+                && head_ids.contains(&job.job_id())
+                && !self.diagnosed.contains_key(&job.job_id());
             if is_vague || is_outdated {
                 job.set_reason(held, sys::WAIT_RESOURCES);
             }
         })?;
-        self.heads = head_ids;
+        self.heads = short_of_room;
         Some(again)
     }
 

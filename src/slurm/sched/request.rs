@@ -260,7 +260,9 @@ impl Describer<'_, '_> {
             let per_node = gres.gres_per_node().max(gres.gres_per_socket());
             if on_one_node {
                 request.nodes.max = request.nodes.max.min(1);
-                add(&mut request.per_node, gres_count(details, gres));
+                // A job that names a number of sockets may still be given only one.
+                let count = if gres.gres_per_socket() > 0 { per_node } else { gres_count(details, gres) };
+                add(&mut request.per_node, count);
             } else if let Some(tasks) = gres_count(details, gres).checked_div(gres.gres_per_task()) {
                 is_exact &= tasks == request.units as u64 && per_node == 0;
                 request.units = request.units.min(amount(tasks));

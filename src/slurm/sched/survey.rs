@@ -70,7 +70,7 @@ pub struct Context<'a> {
     pub site: &'a Site,
     pub stock: &'a StockOptions,
     pub now: Time,
-    /// The jobs that lead their partitions, whose reasons are set after planning.
+    /// The jobs that lead their partitions or fit nowhere, whose reasons are set after planning.
     pub heads: &'a FxHashSet<u32>,
     pub awaited: &'a Awaited,
 }
