@@ -1,6 +1,7 @@
 //! Tests on real, private Slurm clusters. `make test` runs them.
 
 mod backfill;
+mod drop_in;
 mod fair_share;
 mod kth_workload;
 mod node_states;

@@ -130,9 +130,18 @@ impl Cluster {
 
     /// Starts a node's slurmd, without waiting for it to register.
     pub fn start_slurmd(&mut self, node: &str) {
+        self.spawn_slurmd(node, &[]);
+    }
+
+    /// The same, for a node that reports having just booted.
+    pub fn boot_slurmd(&mut self, node: &str) {
+        self.spawn_slurmd(node, &["-b"]);
+    }
+
+    fn spawn_slurmd(&mut self, node: &str, options: &[&str]) {
         fs::create_dir_all(self.path("spool").join(node)).expect("create the spool folder");
         let mut command = self.daemon_command(slurm_prefix().join("sbin/slurmd"));
-        command.args(["-D", "-N", node]);
+        command.args(["-D", "-N", node]).args(options);
         self.slurmds.insert(node.into(), self.site.spawn(&format!("slurmd-{node}"), &command));
     }
 

@@ -58,6 +58,12 @@ impl Record {
 #[derive(Clone, Debug)]
 pub struct Job(pub(crate) Record);
 
+impl From<Record> for Job {
+    fn from(record: Record) -> Job {
+        Job(record)
+    }
+}
+
 impl Deref for Job {
     type Target = Record;
 
