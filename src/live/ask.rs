@@ -17,8 +17,8 @@ pub enum Memory {
 #[derive(Clone, Debug, Default)]
 pub struct Ask {
     pub nodes: i32,
-    /// `nodes` is only Slurm's guess.
-    pub any_nodes: bool,
+    /// It takes up to this many nodes, if that is more than `nodes`.
+    pub most_nodes: i32,
     pub tasks: i32,
     pub tasks_per_node: Option<i32>,
     pub cpus_per_task: i32,
@@ -86,9 +86,11 @@ impl Ask {
             _ => (0, 0),
         };
         let (gres_per_node, gres_per_task) = self.gres_amounts(machine);
-        let spreads = self.any_nodes && self.gres_per_job.is_empty();
+        // A count for the whole job has been divided among exactly `nodes`.
+        let most_nodes =
+            if self.gres_per_job.is_empty() { self.most_nodes.min(partition.max_nodes) } else { 0 };
         let request = Request {
-            nodes: if spreads { Bounds::at_least(1) } else { Bounds::exactly(self.nodes) },
+            nodes: Bounds { min: self.nodes, max: most_nodes.max(self.nodes) },
             units_per_node: match self.tasks_per_node {
                 Some(each) if each.saturating_mul(self.nodes) == self.tasks => Bounds::exactly(each),
                 most => Bounds { min: 1, max: most.unwrap_or(i32::MAX) },

@@ -147,8 +147,8 @@ pub fn chart(snapshot: &Snapshot, view: &View) -> Result<Chart, LiveError> {
     let bands = groups.into_iter().map(band).collect();
 
     let mut notes = snapshot.blind_spots();
-    let planned = &machine.nodes_where(|node| node.is_planned) & &shown;
-    if snapshot.site.hides("jobs") && !planned.is_clear() {
+    for unseen in picture.reserved.iter().filter(|claim| claim.job.is_none() && is_shown(&claim.span)) {
+        let planned = &machine.set_of(unseen.span.allocation.node_ids()) & &shown;
         notes.push(format!("Planned for a waiting job: {}.", machine.range_of(&planned)));
     }
     Ok(Chart { start: now, end, bands, claims, notes })

@@ -28,7 +28,6 @@ pub struct Job {
     /// Totals: allocated if it runs, and otherwise requested.
     pub cpus: i32,
     pub memory: i64,
-    /// Where `ask` has Slurm's guess, this is still the fewest that the job accepts.
     pub least_nodes: i32,
     pub ask: Ask,
 }
@@ -91,12 +90,12 @@ pub fn list(site: &Site, only: Option<&str>) -> Result<Vec<Job>, LiveError> {
         let count = |text: &str| text.parse::<i32>().ok().filter(|&count| count > 0);
         let (node_count, cpus) = (count(node_count).unwrap_or(1), count(cpus).unwrap_or(1));
         let tasks_per_node = count(tasks_per_node);
-        let tasks = count(tasks).unwrap_or(1).max(tasks_per_node.unwrap_or(1).saturating_mul(node_count));
         let total = |name| totals.split(',').find_map(|item| item.strip_prefix(name));
         let memory = total("mem=").map_or(0, megabytes);
         let least_nodes = total("node=").and_then(count).unwrap_or(node_count);
+        let tasks = count(tasks).unwrap_or(1).max(tasks_per_node.unwrap_or(1).saturating_mul(least_nodes));
         let mut ask = Ask {
-            nodes: node_count,
+            nodes: least_nodes,
             tasks,
             tasks_per_node,
             cpus_per_task: (cpus / tasks).max(1),
@@ -110,6 +109,10 @@ pub fn list(site: &Site, only: Option<&str>) -> Result<Vec<Job>, LiveError> {
         };
         // Slurm restates a count for each task as a count for the job.
         ask.gres_per_job.retain(|gres| ask.gres_per_task.iter().all(|each| each.name != gres.name));
+        if !ask.gres_per_job.is_empty() {
+            // Slurm's guess at the number of nodes, which allows for them.
+            ask.nodes = node_count;
+        }
         // Slurm derives this floor from the tasks, unless --mincpus asks for more.
         let implied = ask.cpus_per_task.saturating_mul(tasks_per_node.unwrap_or(1));
         ask.least_cpus = count(least_cpus).filter(|&least| least > implied).unwrap_or(0);
@@ -117,7 +120,7 @@ pub fn list(site: &Site, only: Option<&str>) -> Result<Vec<Job>, LiveError> {
         ask.memory = match megabytes(least_memory) {
             0 if !ask.has_gres() => Memory::All,
             0 => Memory::PerNode(memory / i64::from(least_nodes)),
-            each if cpus > node_count && each.saturating_mul(cpus.into()) == memory => Memory::PerCpu(each),
+            each if cpus > least_nodes && each.saturating_mul(cpus.into()) == memory => Memory::PerCpu(each),
             each => Memory::PerNode(each),
         };
         Some(Job {
@@ -181,13 +184,14 @@ pub fn details(site: &Site, job: &str) -> Result<Vec<Details>, LiveError> {
     })
 }
 
-/// Whether the job named no number of nodes, in which case squeue prints Slurm's guess instead.
-pub fn takes_any_nodes(job: &Job) -> Result<bool, LiveError> {
+/// The most nodes that the job takes. squeue prints Slurm's guess where there is no bound.
+pub fn most_nodes(job: &Job) -> Result<i32, LiveError> {
     let text = client::run("scontrol", &["--local", "--oneliner", "show", "job", &job.id.to_string()])?;
     // The name is free text ahead of what we want.
     let named = format!("JobName={}", job.name);
     let after_name = text.split_once(&named).map_or("", |(_, after)| after);
-    Ok(Record(after_name).get("NumNodes").parse::<u32>().is_ok())
+    let bound = Record(after_name).get("NumNodes").split_once('-').and_then(|(_, most)| most.parse().ok());
+    Ok(bound.unwrap_or(i32::MAX))
 }
 
 fn query<const N: usize, T>(

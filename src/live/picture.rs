@@ -158,8 +158,13 @@ impl<'a> Picture<'a> {
             claims.push(Claim { job: Some(job), span, tenant: wish.tenant });
             trial.reserve(&claims[claims.len() - 1]);
         }
-        if site.hides("jobs") {
-            let allocation = machine.whole(&machine.nodes_where(|node| node.is_planned));
+        // squeue also hides the reservation of an array task that it folds into its array's row.
+        let mut unexplained = machine.nodes_where(|node| node.is_planned);
+        for claim in claims.iter().filter(|_| !site.hides("jobs")) {
+            claim.span.allocation.node_ids().for_each(|node| unexplained.remove(node.index()));
+        }
+        if !unexplained.is_clear() {
+            let allocation = machine.whole(&unexplained);
             let span = Span { allocation, start: now + 1, end: NEVER };
             claims.push(Claim { job: None, span, tenant: Tenant::default() });
         }

@@ -90,7 +90,7 @@ fn blocked_by(blocker: &Blocker, now: Time) -> String {
         Blocker::Reservation { job, user, start, nodes } => {
             format!("the reservation of job {job} ({user}) on {} from {}", short(nodes), at(start))
         }
-        Blocker::HiddenReservation => "a reservation that PrivateData hides from you".to_owned(),
+        Blocker::HiddenReservation => "a reservation that Slurm does not show you".to_owned(),
         Blocker::Nothing => {
             "nothing that splan can see: it fits, so the next cycle should start it".to_owned()
         }

@@ -52,7 +52,7 @@ pub enum Blocker {
         start: Time,
         nodes: String,
     },
-    /// A reservation of either kind that `PrivateData` hides.
+    /// A reservation of either kind that the caller cannot see.
     HiddenReservation,
     /// It fits by all that we can see.
     Nothing,

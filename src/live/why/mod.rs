@@ -70,8 +70,8 @@ pub fn why(site: &Site, name: &str) -> Result<Why, LiveError> {
         return Ok(Why::bare(job, &details.reason));
     }
 
-    let own = || both(|| jobs::takes_any_nodes(job), || breakdown::columns(site, job));
-    let (snapshot, (any_nodes, columns)) = both(|| Snapshot::take(site), own);
+    let own = || both(|| jobs::most_nodes(job), || breakdown::columns(site, job));
+    let (snapshot, (most_nodes, columns)) = both(|| Snapshot::take(site), own);
     let snapshot = snapshot?;
     // Priorities and plans move, so the job must be of the same moment as the others.
     let job = snapshot.jobs.iter().find(|listed| listed.id == job.id).unwrap_or(job);
@@ -80,7 +80,7 @@ pub fn why(site: &Site, name: &str) -> Result<Why, LiveError> {
     }
     let picture = Picture::new(&snapshot)?;
     let mut subject = Subject::new(&picture, job, details)?;
-    subject.ask.any_nodes = any_nodes?;
+    subject.ask.most_nodes = most_nodes?;
 
     let mut why = Why::bare(job, &details.reason);
     why.rank = job.is_eligible(snapshot.now).then(|| rank(&picture, job));

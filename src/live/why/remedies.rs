@@ -64,15 +64,15 @@ fn knobs<'a>(subject: &'a Subject) -> Vec<Knob<'a>> {
     let shorter = |minutes| (ask.clone(), minutes * 60, format!("--time={}", format_duration(minutes * 60)));
     let mut knobs = vec![Knob { value: limit / 60, turn: Box::new(shorter) }];
 
-    if ask.tasks_per_node.is_none() && (ask.any_nodes || ask.nodes == 1) {
+    if ask.tasks_per_node.is_none() && ask.nodes == 1 {
         knobs.push(knob(ask.tasks.into(), |ask, tasks| {
-            (ask.nodes, ask.tasks) = (ask.nodes.min(tasks), tasks);
+            ask.tasks = tasks;
             format!("--ntasks={tasks}")
         }));
     } else {
         knobs.push(knob(ask.nodes.into(), |ask, nodes| {
             let each = (ask.tasks / ask.nodes).max(1);
-            (ask.nodes, ask.tasks, ask.any_nodes) = (nodes, nodes * each, false);
+            (ask.nodes, ask.tasks, ask.most_nodes) = (nodes, nodes * each, nodes);
             if each == 1 {
                 format!("--nodes={nodes}")
             } else {
