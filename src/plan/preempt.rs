@@ -4,8 +4,8 @@ use super::cycle::{Attempt, Cycle};
 use super::place::Search;
 use super::space::Span;
 use super::victims::Prospect;
-use super::{Host, Placement, Preemption};
-use crate::model::{Job, NEVER, Part};
+use super::{Host, Placement, Preemption, Start};
+use crate::model::{Job, NEVER, NodeId, Part, Precision};
 
 impl<H: Host> Cycle<'_, H> {
     /// None if preempting does not help. A job that `reserves` may count on victims leaving later,
@@ -51,6 +51,10 @@ impl<H: Host> Cycle<'_, H> {
         let span = Span { allocation, start, end: start + part.limit };
         let victims = prospect.victims_of(&span, job.tenant);
         if by_waiting.is_some() || victims.is_empty() {
+            let was_refused = self.was_refused(job, part);
+            if let Some(attempt) = was_refused.then(|| self.leave_to_host(prospect, job, &span)).flatten() {
+                return Some(attempt);
+            }
             // Its like would find the same room, and can try again when that has come free.
             self.scratch.preemption_misses.record_shape(part.shape, part.limit);
             return None;
@@ -59,7 +63,7 @@ impl<H: Host> Cycle<'_, H> {
         let told_at = |&victim: &usize| start - prospect.victim(victim).grace.max(1);
         let due = prospect.ids(victims.iter().copied().filter(|victim| told_at(victim) <= self.now));
         let next_telling = victims.iter().map(told_at).filter(|&time| time > self.now).min();
-        let placement = Placement { allocation: span.allocation, limit: part.limit, leeway: None };
+        let placement = Placement { allocation: span.allocation.clone(), limit: part.limit, leeway: None };
         let attempt = if due.is_empty() {
             reserves.then_some(Attempt::Blocked)?
         } else if !self.host.admits(job) {
@@ -68,7 +72,13 @@ impl<H: Host> Cycle<'_, H> {
             let victims = &prospect.ids(victims.iter().copied());
             let outcome =
                 self.host.preempt(Preemption { job, placement: &placement, start, victims, due: &due });
-            self.settle(outcome)?
+            match self.settle(outcome) {
+                Some(attempt) => attempt,
+                None => {
+                    self.scratch.preemption_misses.record_shape(part.shape, part.limit);
+                    return self.leave_to_host(prospect, job, &span);
+                }
+            }
         };
         if attempt != Attempt::Declined {
             prospect.evict(self.timeline, &victims, start);
@@ -82,5 +92,24 @@ impl<H: Host> Cycle<'_, H> {
                 self.plan.wake.min(next_telling.filter(|&time| time + 1 < start).unwrap_or(start));
         }
         Some(attempt)
+    }
+
+    /// Where our model is too rough to name the victims, the host may choose its own, on any nodes
+    /// that nobody has reserved.
+    fn leave_to_host(&mut self, prospect: &Prospect, job: &Job, span: &Span) -> Option<Attempt> {
+        let part = Part { shape: job.shape, limit: job.min_limit };
+        (self.shapes.request(part.shape).precision != Precision::Exact).then_some(())?;
+        let soon = span.start.max(self.now + prospect.longest_grace);
+        let mut nodes = self.with_open_nodes(part, job, |search| {
+            Search { space: &prospect.space, ..search }.usable(soon, false)
+        });
+        for node in nodes.clone().ones() {
+            nodes.set(node, self.timeline.reserved_from(NodeId::at(node)) >= soon + part.limit);
+        }
+        (!nodes.is_clear()).then_some(())?;
+        let parts =
+            &[Placement { allocation: span.allocation.clone(), limit: part.limit, leeway: Some(nodes) }];
+        let outcome = self.host.start(Start { job, parts, backfill: self.is_behind_others(job) });
+        self.settle(outcome)
     }
 }

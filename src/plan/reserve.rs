@@ -88,13 +88,15 @@ impl<H: Host> Cycle<'_, H> {
         found
     }
 
+    /// A job that fits now by our model, yet is blocked, is one that the host has refused.
+    pub fn was_refused(&self, job: &Job, part: Part) -> bool {
+        self.may_start(job) && self.with_open_nodes(part, job, |search| search.place(self.now).is_ok())
+    }
+
     fn reserve_alone(&mut self, job: &Job) -> Option<()> {
         let part = Part { shape: job.shape, limit: job.min_limit };
         let (mut start, mut allocation) = self.earliest(job, part)?;
-        // A job that fits now by our model, yet is blocked, is one that the host has refused.
-        let refused = start == self.now + 1
-            && self.may_start(job)
-            && self.with_open_nodes(part, job, |search| search.place(self.now).is_ok());
+        let refused = start == self.now + 1 && self.was_refused(job, part);
         let precision = self.shapes.request(part.shape).precision;
         let spans_topology = precision == Precision::HostPicksNodes && allocation.nodes.len() > 1;
         let is_doubted = spans_topology && self.now < self.scratch.doubts_until;

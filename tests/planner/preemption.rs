@@ -1,7 +1,7 @@
 //! Who is preempted, and when.
 
 use fixedbitset::FixedBitSet;
-use slurm_balanced::model::{ClassId, Cluster, Frees, MEMORY, PreemptionClass};
+use slurm_balanced::model::{ClassId, Cluster, Frees, MEMORY, Precision, PreemptionClass};
 use slurm_balanced::plan::Outcome;
 
 use crate::ask::{Ask, MINUTE, cluster};
@@ -165,4 +165,17 @@ fn a_preemption_that_the_host_refuses_becomes_a_plain_reservation() {
     world.host.script.answers.insert(urgent, [Outcome::NoRoom].into());
     world.cycle();
     assert_eq!(world.reservation(urgent), Some((60 * MINUTE, vec![0])));
+}
+
+#[test]
+fn the_host_may_choose_the_victims_of_a_job_that_we_cannot_model_but_not_on_reserved_nodes() {
+    let mut world = world(3, |_| {});
+    world.run(Ask::nodes(1).on(&[0]).minutes(10));
+    world.run(Ask::nodes(1).on(&[2]).class(LOW));
+    world.submit(Ask::nodes(2).on(&[0, 1]));
+    let opaque = world.submit(Ask::nodes(1).class(HIGH).precision(Precision::Opaque(1)));
+    world.host.script.answers.insert(opaque, [Outcome::NoRoom, Outcome::NoRoom].into());
+    world.cycle();
+    let (job, offer) = world.host.script.offered.last().unwrap();
+    assert_eq!((*job, offer.leeway.as_ref().unwrap().ones().collect()), (opaque, vec![2]));
 }
