@@ -74,3 +74,13 @@ fn options_that_only_capped_the_work_are_named_once_and_cap_nothing() {
         log.lines_with("balanced").into_iter().filter(|line| line.contains("bf_max_job_test")).collect();
     assert!(notices.len() == 1 && notices[0].contains("bf_window"), "{notices:?}");
 }
+
+#[test]
+fn an_array_reserves_for_no_more_tasks_than_allowed() {
+    let config = emulated("n1", "CPUs=1").params("profile=fifo,reservation_depth=all");
+    let cluster = config.add("SchedulerParameters", "bf_max_job_array_resv=3").start();
+    start(&cluster, "-t60");
+    reserve(&cluster, "--array=1-100 -t10");
+    settle(&cluster);
+    assert_eq!(cluster.log().cycles().last().map(|cycle| cycle.reserved), Some(3));
+}

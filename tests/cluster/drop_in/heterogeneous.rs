@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use testbed::{Cluster, Config, Job, JobId, Plugins};
 
+use super::preemption::tiers;
 use super::{emulated, started};
-use crate::support::{assert_waiting, fifo, start, start_drained, wait_reserved_after};
+use crate::support::{
+    assert_waiting, fifo, fifo_beside_main, occupy, reserve, start, start_drained, wait_reserved_after,
+};
 
 fn as_backfill(config: Config) -> Config {
     config.plugins(Plugins::AsBackfill).file("sleep.sh", "#!/bin/sh\nexec sleep 86400\n")
@@ -85,4 +88,40 @@ fn components_share_the_licences() {
     assert_waiting(&cluster, &[job, job + 1]);
     cluster.cancel(holder.id());
     wait_whole(&cluster, job);
+}
+
+#[test]
+fn the_site_chooses_which_component_ranks_the_job() {
+    let config =
+        as_backfill(emulated("n[1-2]", "CPUs=1")).params("").add("SchedulerParameters", "bf_hetjob_prio=max");
+    let cluster = start_drained(config);
+    let jobs = ["-t60 : -t10", "-t20 : -t50"].map(|components| submit(&cluster, components));
+    cluster.scontrol("update NodeName=ALL State=UNDRAIN");
+    wait_whole(&cluster, jobs[0]);
+}
+
+#[test]
+fn beside_the_main_scheduler_nothing_delays_a_heterogeneous_job() {
+    let cluster = as_backfill(fifo_beside_main()).emulated().nodes("n[1-2]", "CPUs=1").start();
+    let holder = occupy(&cluster, "-t30");
+    let job = submit(&cluster, "-t10 : -t10");
+    wait_reserved_after(&cluster, job, &holder);
+    assert_waiting(&cluster, &[cluster.sbatch("-t600")]);
+    cluster.cancel(holder.id());
+    wait_whole(&cluster, job);
+}
+
+#[test]
+fn a_heterogeneous_job_is_preempted_whole_or_not_at_all() {
+    let cluster = tiers(as_backfill(emulated("n[1-2]", "CPUs=1")), "CANCEL", "").start();
+    let exposed = submit(&cluster, "-t600 : -t600");
+    wait_whole(&cluster, exposed);
+    let urgent = start(&cluster, "-p high -t10").job;
+    assert!(!cluster.job(exposed).is_running() && !cluster.job(exposed + 1).is_running());
+    cluster.cancel(urgent);
+
+    let sheltered = submit(&cluster, "-t600 : -t600 -p safe");
+    wait_whole(&cluster, sheltered);
+    assert_waiting(&cluster, &[reserve(&cluster, "-p high -t10")]);
+    assert!(cluster.job(sheltered).is_running() && cluster.job(sheltered + 1).is_running());
 }

@@ -73,3 +73,18 @@ fn dynamic_nodes_are_used_once_created_and_forgotten_once_deleted() {
     cluster.scontrol("delete NodeName=d2");
     assert_eq!(start(&cluster, "-t10").nodes, ["d3"]);
 }
+
+#[test]
+fn complete_wait_holds_back_starts_while_a_job_is_completing() {
+    let epilog = "#!/bin/sh\nwhile [ -e {dir}/linger ]; do sleep 0.1; done\n";
+    let config = fifo().nodes("n[1-2]", "CPUs=1").file("epilog", epilog).file("linger", "");
+    let cluster = config.set("Epilog", "{dir}/epilog").set("CompleteWait", "600").start();
+    let first = start(&cluster, "--wrap=true").job;
+    cluster.wait_state(first, "COMPLETING");
+    let (second, submitted) = (cluster.sbatch(""), cluster.now());
+    // No cycle runs meanwhile, so only the clock shows that one was due.
+    cluster.wait_until("two seconds have passed", || cluster.now() >= submitted + 2);
+    assert!(cluster.job(second).is_pending());
+    std::fs::remove_file(cluster.path("linger")).unwrap();
+    cluster.wait_started_by_us(second);
+}

@@ -6,7 +6,7 @@ use super::{emulated, started};
 use crate::support::{assert_waiting, fifo, fifo_beside_main, occupy, reserve, settle, start};
 
 /// Jobs of `high` may preempt those of `low`, which has these further attributes, but not `safe`.
-fn tiers(config: Config, mode: &str, low: &str) -> Config {
+pub fn tiers(config: Config, mode: &str, low: &str) -> Config {
     let config = config.set("PreemptType", "preempt/partition_prio").set("PreemptMode", mode);
     let config = config.partition("low", &format!("Nodes=ALL PriorityTier=1 Default=YES {low}"));
     config
@@ -37,7 +37,8 @@ fn a_requeued_victim_runs_again_after_the_preemptor() {
     let victim = start(&cluster, "--requeue -t600").job;
     let urgent = start(&cluster, "-p high -t10").job;
     assert_eq!(cluster.wait_state(victim, "PENDING").get("Restarts"), "1");
-    cluster.scontrol(&format!("update JobId={victim} StartTime=now"));
+    // A node refuses a job in the second in which it lost it.
+    cluster.scontrol(&format!("update JobId={victim} StartTime=now+2"));
     cluster.cancel(urgent);
     cluster.wait_running(victim);
 }
@@ -156,4 +157,53 @@ fn one_victim_is_enough_beside_the_main_scheduler() {
     occupy(&cluster, "-p high -t10");
     settle(&cluster);
     assert_eq!(lows.into_iter().filter(|&job| cluster.job(job).is_running()).count(), 2);
+}
+
+#[test]
+fn victims_of_different_modes_make_room_together() {
+    let config = tiers(fifo().nodes("n[1-3]", "CPUs=1"), "SUSPEND,GANG", "");
+    let config = config.partition("brief", "Nodes=ALL PreemptMode=CANCEL");
+    let cluster = config.partition("warned", "Nodes=ALL PreemptMode=CANCEL GraceTime=3").start();
+    let [paused, brief, warned] =
+        ["low", "brief", "warned"].map(|name| start(&cluster, &format!("-t600 -p {name}")).job);
+    start(&cluster, "-p high -N3 -t10");
+    assert!(was_preempted(&cluster, brief) && was_preempted(&cluster, warned));
+    cluster.wait_state(paused, "SUSPENDED");
+}
+
+#[test]
+fn a_job_preempts_in_its_second_partition_when_the_first_has_no_victims() {
+    let config = tiers(fifo().nodes("n[1-2]", "CPUs=1"), "CANCEL", "");
+    let cluster = config.partition("own", "Nodes=n1 PriorityTier=3 PreemptMode=OFF").start();
+    start(&cluster, "-p own -t600");
+    let victim = start(&cluster, "-t600").job;
+    assert_eq!(start(&cluster, "-p own,high -t10").partition, "high");
+    assert!(was_preempted(&cluster, victim));
+}
+
+#[test]
+fn a_gpu_is_freed_by_preempting_the_job_that_holds_it() {
+    let cluster = tiers(emulated("n1", "CPUs=8 Gres=gpu:1"), "CANCEL", "").start();
+    let [plain, holder] =
+        ["", "--gpus=1 -c4"].map(|options| start(&cluster, &format!("-t600 {options}")).job);
+    start(&cluster, "-p high --gpus=1 -t10");
+    assert!(was_preempted(&cluster, holder) && cluster.job(plain).is_running());
+}
+
+#[test]
+fn a_job_that_only_the_select_plugin_can_place_preempts_too() {
+    let cluster = tiers(emulated("n[1-4]", "CPUs=1"), "CANCEL", "").start();
+    let lows = ["n1", "n3", "n4"].map(|node| start(&cluster, &format!("-t600 -w {node}")).job);
+    start(&cluster, "-p safe -t600");
+    assert_eq!(start(&cluster, "-p high -N2 --contiguous -t10").nodes, ["n3", "n4"]);
+    assert!(cluster.job(lows[0]).is_running());
+}
+
+#[test]
+fn a_job_that_shares_cores_preempts_too() {
+    let config = tiers(emulated("n1", "CPUs=1"), "CANCEL", "");
+    let cluster = config.partition("shared", "Nodes=ALL PriorityTier=2 OverSubscribe=FORCE:2").start();
+    let victim = start(&cluster, "-t600").job;
+    let jobs = [(); 2].map(|()| start(&cluster, "-p shared -t10").job);
+    assert!(was_preempted(&cluster, victim) && jobs.iter().all(|&job| cluster.job(job).is_running()));
 }

@@ -69,3 +69,11 @@ fn a_job_can_keep_a_whole_block_to_itself() {
 fn contiguous_nodes_are_waited_for() {
     assert_waits_for_one_side(&emulated("n[1-8]", "CPUs=1").start(), "--contiguous -x n4");
 }
+
+#[test]
+fn a_job_gives_up_on_one_switch_when_its_wait_is_over() {
+    let cluster = tree();
+    start(&cluster, "-w n[1-2],n[5-6] -t600");
+    let job = started(&cluster, "-N3 -t10 --switches=1@0:03");
+    assert!(job.start_time().unwrap() - job.time("SubmitTime").unwrap() >= 3);
+}
