@@ -8,6 +8,7 @@ use crate::workload::{CORES, Request, Size, Workload};
 /// All of the peer's tuning but its number of reservations and its time limit.
 const PEER_TUNING: &str = "bf_continue,bf_max_job_test=1000000,bf_window=2880,bf_resolution=600";
 pub const RESERVATIONS: u32 = 8;
+const LOADING_BATCH: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -57,9 +58,25 @@ impl Rig {
         }
         let cluster = config.start();
         let mut driver = cluster.driver();
-        for job in &workload.running {
-            driver.allocate(&job.options());
+        // Slurm weighs every usable node for each job, so only a few are usable at a time.
+        let nodes = workload.size.nodes();
+        let set = |first: u32, last: u32, state: &str| {
+            cluster.scontrol(&format!("update NodeName=n[{first}-{}] State={state}", last.min(nodes)));
+        };
+        let mut running: Vec<_> = workload.running.iter().collect();
+        running.sort_by_key(|job| job.first_node);
+        set(1, nodes, "DRAIN Reason=loading");
+        for batch in running.chunks(LOADING_BATCH) {
+            let first = batch[0].first_node.unwrap_or(1);
+            let last = batch.iter().map(|job| job.first_node.map_or(nodes, |first| first + job.nodes - 1));
+            let last = last.max().unwrap_or(nodes);
+            set(first, last, "UNDRAIN");
+            for job in batch {
+                driver.allocate(&job.options());
+            }
+            set(first, last, "DRAIN Reason=loading");
         }
+        set(1, nodes, "UNDRAIN");
         cluster.wait_until("the cluster is full", || {
             cluster.sdiag().jobs_started >= workload.running.len() as u64
         });
@@ -77,9 +94,10 @@ impl Rig {
     /// Submits jobs so that the scheduler meets them all at once, and does not slow the loading.
     pub fn enqueue(&mut self, jobs: &[Request]) {
         self.set_partitions("DOWN");
-        for job in jobs {
-            self.driver.submit(&job.options());
-        }
+        // Slurm tries every new job on every node, unless it is held.
+        let held: Vec<_> =
+            jobs.iter().map(|job| self.driver.submit(&format!("{} priority=0", job.options()))).collect();
+        held.into_iter().for_each(|job| self.driver.release(job));
         self.set_partitions("UP");
     }
 

@@ -6,6 +6,7 @@
  *   submit KEY=VALUE...   the new job's id; the keys are in set_option
  *   allocate KEY=VALUE... the same for a job without a script, which can start
  *                         without waiting for a scheduler
+ *   release ID            releases a job that was submitted with priority=0
  *   end ID                ends the job as if it had succeeded
  *   state ID              the job's state, by the request of `squeue -j`
  *   jobs                  ID|STATE|START|END|NODES for every job
@@ -165,6 +166,16 @@ static void submit(char *options, void (*send)(job_desc_msg_t *))
 	send(&job);
 }
 
+static void release(uint32_t id)
+{
+	job_desc_msg_t change;
+
+	slurm_init_job_desc_msg(&change);
+	ID_IN(&change) = id;
+	change.priority = INFINITE;
+	reply(slurm_update_job(&change));
+}
+
 static void show_state(uint32_t id)
 {
 	job_info_msg_t *jobs;
@@ -207,6 +218,8 @@ int main(void)
 			submit(rest, send_batch_job);
 		else if (!strcmp(request, "allocate"))
 			submit(rest, send_allocation);
+		else if (!strcmp(request, "release"))
+			release(id);
 		else if (!strcmp(request, "end"))
 			reply(slurm_complete_job(JOB_TO_END(id), 0));
 		else if (!strcmp(request, "state"))

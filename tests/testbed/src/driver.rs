@@ -91,6 +91,11 @@ impl Driver {
         self.request(&format!("allocate {options}")).expect("the job is accepted").parse().expect("a job id")
     }
 
+    #[track_caller]
+    pub fn release(&mut self, job: JobId) {
+        self.request(&format!("release {job}")).expect("the job is held");
+    }
+
     /// Ends a running job as if it had succeeded.
     #[track_caller]
     pub fn end(&mut self, job: JobId) {
