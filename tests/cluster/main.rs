@@ -12,6 +12,7 @@ mod priority_controls;
 mod priority_factors;
 mod reservations_hold;
 mod settings;
+mod soak;
 mod splan_fits;
 mod splan_plan;
 mod splan_support;

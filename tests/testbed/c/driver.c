@@ -9,7 +9,7 @@
  *   release ID            releases a job that was submitted with priority=0
  *   end ID                ends the job as if it had succeeded
  *   state ID              the job's state, by the request of `squeue -j`
- *   jobs                  ID|STATE|START|END|NODES for every job
+ *   jobs                  ID|STATE|START|END|NODES|NAME for every job
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -195,8 +195,9 @@ static void list_jobs(void)
 		return;
 	for (uint32_t i = 0; i < jobs->record_count; i++) {
 		slurm_job_info_t *job = &jobs->job_array[i];
-		printf(" %u|%u|%ld|%ld|%s", ID_IN(job), job->job_state & JOB_STATE_BASE,
-		       (long) job->start_time, (long) job->end_time, job->nodes ? job->nodes : "");
+		printf(" %u|%u|%ld|%ld|%s|%.*s", ID_IN(job), job->job_state & JOB_STATE_BASE,
+		       (long) job->start_time, (long) job->end_time, job->nodes ? job->nodes : "",
+		       (int) strcspn(job->name, " \t\n|"), job->name);
 	}
 	slurm_free_job_info_msg(jobs);
 }

@@ -37,6 +37,8 @@ pub struct JobSummary {
     pub start: i64,
     pub end: i64,
     pub nodes: Vec<String>,
+    /// Up to the first space or `|`.
+    pub name: String,
 }
 
 /// A client of slurmctld that stays loaded. Use one for each thread.
@@ -115,13 +117,16 @@ impl Driver {
     /// Every job that slurmctld remembers.
     pub fn jobs(&mut self) -> Vec<JobSummary> {
         let summary = |text: &str| {
-            let [id, state, start, end, nodes] = text.split('|').collect::<Vec<_>>()[..] else { return None };
+            let [id, state, start, end, nodes, name] = text.split('|').collect::<Vec<_>>()[..] else {
+                return None;
+            };
             Some(JobSummary {
                 id: id.parse().ok()?,
                 phase: Phase::from_slurm_state(state),
                 start: start.parse().ok()?,
                 end: end.parse().ok()?,
                 nodes: expand_hostlist(nodes),
+                name: name.into(),
             })
         };
         let list = self.request("jobs").expect("slurmctld lists its jobs");

@@ -23,7 +23,8 @@ pub(crate) fn poll<T>(timeout: Duration, mut answer: impl FnMut() -> Option<T>) 
 }
 
 impl Cluster {
-    pub(crate) fn patience(&self) -> Duration {
+    /// How long a wait may take.
+    pub fn patience(&self) -> Duration {
         Duration::from_secs(self.config.patience_seconds.unwrap_or(60))
     }
 
