@@ -8,7 +8,6 @@ use crate::workload::{CORES, Request, Size, Workload};
 /// All of the peer's tuning but its number of reservations and its time limit.
 const PEER_TUNING: &str = "bf_continue,bf_max_job_test=1000000,bf_window=2880,bf_resolution=600";
 pub const RESERVATIONS: u32 = 8;
-const LOADING_BATCH: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -58,25 +57,18 @@ impl Rig {
         }
         let cluster = config.start();
         let mut driver = cluster.driver();
-        // Slurm weighs every usable node for each job, so only a few are usable at a time.
-        let nodes = workload.size.nodes();
-        let set = |first: u32, last: u32, state: &str| {
-            cluster.scontrol(&format!("update NodeName=n[{first}-{}] State={state}", last.min(nodes)));
-        };
-        let mut running: Vec<_> = workload.running.iter().collect();
-        running.sort_by_key(|job| job.first_node);
-        set(1, nodes, "DRAIN Reason=loading");
-        for batch in running.chunks(LOADING_BATCH) {
-            let first = batch[0].first_node.unwrap_or(1);
-            let last = batch.iter().map(|job| job.first_node.map_or(nodes, |first| first + job.nodes - 1));
-            let last = last.max().unwrap_or(nodes);
-            set(first, last, "UNDRAIN");
-            for job in batch {
-                driver.allocate(&job.options());
-            }
-            set(first, last, "DRAIN Reason=loading");
+        for job in &workload.running {
+            // Slurm weighs every node that is not excluded, even for a job that names its own.
+            let others = job
+                .first_node
+                .into_iter()
+                .flat_map(|first| [(1, first - 1), (first + job.nodes, workload.size.nodes())]);
+            let ranges: Vec<_> =
+                others.filter(|(from, to)| from <= to).map(|(from, to)| format!("n[{from}-{to}]")).collect();
+            let exclude =
+                if ranges.is_empty() { String::new() } else { format!("exclude={}", ranges.join(",")) };
+            driver.allocate(&format!("{} {exclude}", job.options()));
         }
-        set(1, nodes, "UNDRAIN");
         cluster.wait_until("the cluster is full", || {
             cluster.sdiag().jobs_started >= workload.running.len() as u64
         });
