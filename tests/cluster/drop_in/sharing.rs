@@ -123,7 +123,9 @@ fn select_linear_gives_out_whole_nodes_and_backfills() {
     let long = cluster.sbatch("-t600");
     let short = start(&cluster, "-t5");
     assert!(short.backfilled);
-    assert_waiting(&cluster, &[long, cluster.sbatch("-t5")]);
+    let second = cluster.sbatch("-t5");
+    assert_waiting(&cluster, &[long, second]);
+    cluster.cancel(second);
     cluster.run("scancel", &format!("{} {}", running.id(), short.job));
     cluster.wait_started_by_us(top);
 }

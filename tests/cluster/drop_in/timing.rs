@@ -36,7 +36,7 @@ fn a_deadline_shortens_a_flexible_job_and_ends_a_hopeless_one() {
     let flexible = started(&cluster, "-t600 --time-min=10 --deadline=now+1hour");
     assert!(flexible.end_time() <= flexible.time("Deadline"), "{flexible:?}");
     assert!(flexible.get("TimeLimit") >= "00:58:00", "{flexible:?}");
-    let hopeless = cluster.sbatch("-t1 --deadline=now+62");
+    let hopeless = cluster.sbatch("-t1 --deadline=now+65");
     cluster.wait_state(hopeless, "DEADLINE");
 }
 
