@@ -33,7 +33,6 @@ need() {
 build_deb() {
   need dpkg-shlibdeps dpkg-dev
   local share=$root/usr/share libraries
-  gzip -9n "$share"/man/man1/*.1
   mv "$share/zsh/site-functions" "$share/zsh/vendor-completions"
   mv "$share/doc/slurm-balanced/LICENSE" "$share/doc/slurm-balanced/copyright"
   # dpkg-shlibdeps runs only beside a debian/control.
@@ -61,6 +60,7 @@ build_rpm() {
   cat >"$work/slurm-balanced.spec" <<EOF
 %global debug_package %{nil}
 %global _build_id_links none
+%global __brp_compress %{nil}
 %global __provides_exclude_from ^/usr/lib/slurm-balanced/
 Name: slurm-balanced
 Version: $version
@@ -91,4 +91,5 @@ EOF
   cp -v "$work"/built/*/*.rpm "$output"
 }
 
+gzip -9n "$root"/usr/share/man/man1/*.1
 "build_$1"
