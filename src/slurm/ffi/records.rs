@@ -180,7 +180,7 @@ records! {
         priority_params: Text<'l>, priority_flags: u32, priority_calc_period: u32, priority_decay_hl: u32,
         priority_reset_period: u32, sched_params: Text<'l>, select_type_param: u32,
         def_mem_per_cpu: u64, job_defaults_list: List<'l, JobDefault<'l>>,
-        kill_wait: u32, resume_timeout: u32,
+        bb_type: Text<'l>, kill_wait: u32, resume_timeout: u32,
         preempt_type: Text<'l>, preempt_mode: u32, preempt_params: Text<'l>,
     }
 

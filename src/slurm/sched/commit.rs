@@ -38,7 +38,6 @@ pub struct Desk<'a> {
     pub tickets: &'a [Ticket],
     pub load: &'a mut Load,
     pub classes: &'a mut super::classes::Classes,
-    pub soft_time_min: bool,
     pub awaited: &'a mut Awaited,
     pub findings: Findings,
     /// When the rules last changed before the snapshot, and which hold of the locks was last checked.
@@ -197,7 +196,7 @@ impl Desk<'_> {
             statistics.set_backfilled_het_jobs(
                 statistics.backfilled_het_jobs().wrapping_add(u32::from(record.het_job_id() != 0)),
             );
-            self.load.track(held, self.site, self.classes, record, self.now, self.soft_time_min).clone()
+            self.load.track(held, self.site, self.classes, record, self.now).clone()
         };
         Outcome::Started(records.into_iter().map(launch).collect())
     }
@@ -222,7 +221,7 @@ impl Desk<'_> {
             return Err(Refusal::Declined);
         }
         let (id, reason) = (job.job_id(), job.state_reason());
-        let is_elastic = job.time_min() > 0 && !self.soft_time_min;
+        let is_elastic = job.time_min() > 0 && !self.load.soft_limits;
         if (is_elastic || job.deadline() != 0)
             && limit < crate::slurm::priority::time_limit(**job, job.choice.partition)
         {

@@ -60,12 +60,14 @@ impl Scheduler {
             ..Policy::new(&books.written)
         });
         planner.set_holders(&books.holders.iter().map(|&id| JobId(id)).collect::<Vec<_>>());
+        let mut load = Load::default();
+        load.soft_limits = stock.soft_time_min;
         Self {
             interval: books.written.interval,
             stock,
             site: Site::default(),
             survey,
-            load: Load::default(),
+            load,
             queue: Queue::default(),
             planner,
             plan: Plan::default(),
@@ -119,7 +121,6 @@ impl Scheduler {
             tickets: &survey.tickets,
             load,
             classes: &mut survey.catalogue.classes,
-            soft_time_min: self.stock.soft_time_min,
             awaited: &mut self.awaited,
             findings: Default::default(),
             rules_changed_at,
@@ -154,7 +155,9 @@ impl Scheduler {
             books().holders = self.planner.holders().iter().map(|id| id.0).collect();
         }
         let held = lease.hold()?;
-        held.stage_in_burst_buffers();
+        if !globals::conf().bb_type().is_empty() {
+            held.stage_in_burst_buffers();
+        }
         if jobs > 0 && (has_changed || self.plan.started > 0) {
             publish::count_cycle(held, &self.plan, jobs, began.elapsed(), self.was_broken_off);
             let took = began.elapsed().as_micros();
@@ -199,19 +202,18 @@ impl Scheduler {
             awaited: &self.awaited,
         };
         self.survey.begin(self.interval);
+        self.load.begin();
         lease.walk(|held, job| {
             if !suspects.is_set_aside(job.job_id()) {
                 self.survey.visit(held, job, &context);
+                self.load.visit(held, &self.site, &mut self.survey.catalogue.classes, job, now);
             }
         })?;
 
-        // The load comes last and in one piece, so that it is as fresh as can be.
         let (held, now) = (lease.hold()?, globals::now());
         faults::at("load", None);
-        let classes = &mut self.survey.catalogue.classes;
-        self.site.cluster.tenancy = false;
-        self.load.read(held, &mut self.site, classes, now);
-        self.site.cluster.classes = classes.table(held);
+        self.load.finish(held, &mut self.site, now);
+        self.site.cluster.classes = self.survey.catalogue.classes.table(held);
         lease.release();
         self.survey.finish(&self.stock);
         self.site.cluster.tenancy |= self.survey.has_choosy_tenant;

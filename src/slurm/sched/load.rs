@@ -10,7 +10,6 @@ use crate::model::{
     ALWAYS, Allocation, CPUS, JobId, MEMORY, NEVER, NodeId, NodeSet, Preemptible, Running, Seconds, Time,
 };
 use crate::plan::{Hold, Span, Timeline};
-use crate::slurm::books::books;
 use crate::slurm::ffi::{Held, Job, globals, set_of, sys};
 
 /// When a job past its limit is expected to end. Less than the shortest time limit, so that nothing
@@ -38,6 +37,9 @@ struct Tracked {
 pub struct Load {
     jobs: FxHashMap<u32, Tracked>,
     pass: u32,
+    hasher: FxHasher,
+    /// `time_min_as_soft_limit`.
+    pub soft_limits: bool,
     /// Nodes that are up but take no jobs yet, and until when.
     blocked: Vec<(NodeId, Time)>,
     /// The licences of completing jobs, which Slurm gives back only after the last epilog.
@@ -52,43 +54,42 @@ pub struct Load {
 }
 
 impl Load {
-    /// Reads everything in one hold of the locks, so that it is consistent.
-    pub fn read(&mut self, held: &Held, site: &mut Site, classes: &mut Classes, now: Time) {
-        let hasher = &mut FxHasher::default();
-        (self.pass, self.wake) = (self.pass.wrapping_add(1), NEVER);
-        let soft_limits = books().stock.soft_time_min;
+    pub fn begin(&mut self) {
+        (self.pass, self.wake, self.hasher) = (self.pass.wrapping_add(1), NEVER, FxHasher::default());
         self.unreturned.clear();
-        for job in held.jobs().iter() {
-            if job.has_state_flag(sys::JOB_COMPLETING) && job.license_list().exists() {
-                let allocation =
-                    Allocation { nodes: Default::default(), licences: site.licences_of(job.license_list()) };
-                self.unreturned.push(Span {
-                    allocation,
-                    start: ALWAYS,
-                    end: cleaned_up_by(job.end_time(), now),
-                });
-                job.job_id().hash(hasher);
-            }
-            if !job.is_allocated() {
-                continue;
-            }
-            if job.preempt_time() != 0
-                && job.base_state() == sys::JOB_RUNNING
-                && job.preempt_mode() != sys::PREEMPT_MODE_SUSPEND
-            {
-                // Slurm itself looks at grace times only twice a minute.
-                if job.end_time() <= now {
-                    job.preempt(None)
-                } else {
-                    self.wake = self.wake.min(job.end_time())
-                }
-            }
-            if job.is_allocated() {
-                self.track(held, site, classes, job, now, soft_limits);
-                (job.job_id(), job.end_time(), job.job_state()).hash(hasher);
-            }
+    }
+
+    /// Takes in a job of any state.
+    pub fn visit(&mut self, held: &Held, site: &Site, classes: &mut Classes, job: Job, now: Time) {
+        if job.has_state_flag(sys::JOB_COMPLETING) && job.license_list().exists() {
+            let allocation =
+                Allocation { nodes: Default::default(), licences: site.licences_of(job.license_list()) };
+            self.unreturned.push(Span { allocation, start: ALWAYS, end: cleaned_up_by(job.end_time(), now) });
+            job.job_id().hash(&mut self.hasher);
         }
-        self.jobs.retain(|_, tracked| tracked.seen == self.pass);
+        if job.base_state() == sys::JOB_RUNNING
+            && job.preempt_time() != 0
+            && job.preempt_mode() != sys::PREEMPT_MODE_SUSPEND
+        {
+            // Slurm itself looks at grace times only twice a minute.
+            if job.end_time() <= now { job.preempt(None) } else { self.wake = self.wake.min(job.end_time()) }
+        }
+        if job.is_allocated() {
+            self.track(held, site, classes, job, now);
+            (job.job_id(), job.end_time(), job.job_state()).hash(&mut self.hasher);
+        }
+    }
+
+    /// Reads the nodes and licences, and forgets the jobs that have ended.
+    pub fn finish(&mut self, held: &Held, site: &mut Site, now: Time) {
+        let hasher = &mut self.hasher.clone();
+        let mut has_tenancy = false;
+        self.jobs.retain(|_, tracked| {
+            // The clock may have moved on during the walk.
+            tracked.running.end = unless_overdue(tracked.running.end, now);
+            has_tenancy |= tracked.running.tenant.is_choosy();
+            tracked.seen == self.pass
+        });
         self.read_nodes(held, site, now);
         [held.available_nodes(), held.completing_nodes()]
             .into_iter()
@@ -104,7 +105,7 @@ impl Load {
         }
         cluster.licences.hash(hasher);
         cluster.patience = PATIENCE;
-        cluster.tenancy |= self.running().any(|job| job.tenant.is_choosy());
+        cluster.tenancy = has_tenancy;
         self.signature = hasher.finish();
     }
 
@@ -116,7 +117,6 @@ impl Load {
         classes: &mut Classes,
         job: Job,
         now: Time,
-        soft_limits: bool,
     ) -> &Running {
         // A job that an administrator has suspended gives up its CPUs. One in a gang soon has them back.
         let is_parked = job.base_state() == sys::JOB_SUSPENDED && job.priority() == 0;
@@ -144,7 +144,7 @@ impl Load {
             && job.preempt_time() == 0
             && job.base_state() == sys::JOB_RUNNING;
         tracked.running.preemptible = can_go.then(|| Preemptible { class, priority: job.priority().into() });
-        tracked.running.end = expected_end(job, now, soft_limits);
+        tracked.running.end = expected_end(job, now, self.soft_limits);
         tracked.seen = self.pass;
         &tracked.running
     }
@@ -189,6 +189,7 @@ impl Load {
         Self {
             completing_since: std::mem::take(&mut self.completing_since),
             first_read_at: self.first_read_at,
+            soft_limits: self.soft_limits,
             ..Self::default()
         }
     }
@@ -274,6 +275,10 @@ fn expected_end(job: Job, now: Time, soft_limits: bool) -> Time {
         let soft = job.start_time() + Seconds::from(job.time_min()) * 60;
         end = if soft > now { soft.min(end) } else { now.midpoint(end) };
     }
+    unless_overdue(end, now)
+}
+
+fn unless_overdue(end: Time, now: Time) -> Time {
     if end > now { end } else { now + OVERDUE }
 }
 
