@@ -90,3 +90,18 @@ extern uint32_t balanced_grace_time(job_record_t *job)
 	return slurm_job_get_grace_time(job);
 #endif
 }
+
+/* A macro from 26.05. */
+extern void balanced_set_job_state(job_record_t *job, uint32_t state)
+{
+	job_state_set(job, state);
+}
+
+extern void balanced_name_job_in_row(priority_factors_object_t *row, job_record_t *job)
+{
+#if SLURM_AT_LEAST(26, 5)
+	row->step_id = STEP_ID_FROM_JOB_RECORD(job);
+#else
+	row->job_id = job->job_id;
+#endif
+}

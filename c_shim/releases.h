@@ -23,6 +23,9 @@
 #define FINI(body) extern int fini(void) { body; return SLURM_SUCCESS; }
 #endif
 
+/* From 26.05 no header names it, though slurmctld still exports it. */
+extern list_t *cluster_license_list;
+
 /* The locks under which jobs may be started. */
 extern slurmctld_lock_t balanced_scheduling_locks(void);
 /* Call with check_bf_running_lock held, after clearing bf_active. */
@@ -35,5 +38,7 @@ extern priority_mult_t **balanced_priorities_of(job_record_t *job);
 /* False for alternatives and hierarchical resources, which a count cannot describe. */
 extern bool balanced_is_plain_licence(licenses_t *licence);
 extern uint32_t balanced_grace_time(job_record_t *job);
+extern void balanced_set_job_state(job_record_t *job, uint32_t state);
+extern void balanced_name_job_in_row(priority_factors_object_t *row, job_record_t *job);
 
 #endif

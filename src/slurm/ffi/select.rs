@@ -131,9 +131,9 @@ impl Drop for Trial<'_> {
         job.set_end_time_exp(job.start_time());
         // SAFETY: the write locks are still held. Slurm releases limits only for a job that has ended.
         unsafe {
-            sys::job_state_set(raw, sys::JOB_COMPLETE);
+            sys::balanced_set_job_state(raw, sys::JOB_COMPLETE);
             sys::acct_policy_job_fini(raw, false);
-            sys::job_state_set(raw, state);
+            sys::balanced_set_job_state(raw, state);
             super::values::replace(&raw mut (*raw).tres_alloc_cnt, self.allocated);
             (*raw).billable_tres = sys::NO_VAL.into();
         }
@@ -153,7 +153,7 @@ impl Job<'_> {
         unsafe {
             // Nodes refuse a job id for as long as its revoked credential could be valid.
             details.set_begin_time(now + Time::from(sys::cred_expiration()) + 1);
-            sys::job_state_set(raw, sys::JOB_PENDING | sys::JOB_COMPLETING);
+            sys::balanced_set_job_state(raw, sys::JOB_PENDING | sys::JOB_COMPLETING);
             sys::build_cg_bitmap(raw);
             sys::job_completion_logger(raw, false);
             sys::deallocate_nodes(raw, false, false, false);

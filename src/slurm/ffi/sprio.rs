@@ -53,8 +53,7 @@ impl Rows {
         });
         // SAFETY: the records are alive, and the list takes over the row.
         unsafe {
-            let row = sys::priority_factors_object_t {
-                job_id: job.job_id(),
+            let mut row = sys::priority_factors_object_t {
                 user_id: job.user_id(),
                 account: (*job.raw()).account,
                 partition: (*partition.raw()).name,
@@ -63,6 +62,7 @@ impl Rows {
                 prio_factors: factors,
                 ..Default::default()
             };
+            sys::balanced_name_job_in_row(&raw mut row, job.raw());
             sys::list_append(self.0, boxed(row).cast());
         }
     }
