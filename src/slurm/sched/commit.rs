@@ -222,6 +222,8 @@ impl Desk<'_> {
         }
         let (id, reason) = (job.job_id(), job.state_reason());
         let is_elastic = job.time_min() > 0 && !self.load.soft_limits;
+        // Time has passed since the plan.
+        let limit = if job.deadline() == 0 { limit } else { limit.min(job.deadline() - globals::now()) };
         if (is_elastic || job.deadline() != 0)
             && limit < crate::slurm::priority::time_limit(**job, job.choice.partition)
         {
