@@ -127,6 +127,7 @@ pub fn unload(role: Role) {
     let other_stays = match role {
         Role::Sched => {
             running.sched_threads.clear();
+            globals::pause_main_scheduler(false);
             books().runs_cycles = false;
             books().sets_priorities
         }

@@ -21,6 +21,7 @@ macro_rules! with_and_without_main_scheduler {
 with_and_without_main_scheduler!(
     a_stream_of_small_jobs_does_not_starve_a_wide_one,
     a_licence_is_kept_for_the_top_job,
+    a_free_licence_is_kept_for_a_job_that_waits_for_nodes,
     srun_and_salloc_wait_their_turn,
     srun_does_not_take_a_reserved_licence,
     an_overlapping_partition_does_not_take_reserved_nodes,
@@ -63,6 +64,25 @@ fn a_licence_is_kept_for_the_top_job(config: Config) {
     cluster.cancel(holder.id());
     cluster.wait_running(top);
     assert!(cluster.job(long).is_pending());
+}
+
+fn a_free_licence_is_kept_for_a_job_that_waits_for_nodes(config: Config) {
+    let config = config.partition("main", "Nodes=n1 Default=YES").partition("other", "Nodes=n2");
+    let cluster = config.nodes("n[1-2]", "CPUs=1").set("Licenses", "solver:1").start();
+    let running = occupy(&cluster, "-t10");
+    let top = reserve(&cluster, "-L solver -t10");
+    let long = cluster.sbatch("-p other -L solver -t60");
+    assert_waiting(&cluster, &[top, long]);
+
+    let main_cycles = cluster.sdiag().main_cycles;
+    cluster.cancel(running.id());
+    cluster.wait_running(top);
+    cluster.cancel(top);
+    cluster.wait_running(long);
+    if cluster.log().contains("the main scheduler is paused") {
+        cluster.sbatch("-t10");
+        cluster.wait_until("the main scheduler runs again", || cluster.sdiag().main_cycles > main_cycles);
+    }
 }
 
 fn srun_and_salloc_wait_their_turn(config: Config) {

@@ -25,8 +25,8 @@ pub fn undrain(cluster: &Cluster) {
     cluster.wait_until("the nodes are back in use", accepted);
 }
 
-/// The reasons of jobs that no cycle takes up.
-const NOT_QUEUED: [&str; 4] = ["JobHeldUser", "JobHeldAdmin", "PartitionDown", "BeginTime"];
+/// How the reasons begin of jobs that no cycle takes up.
+const NOT_QUEUED: [&str; 4] = ["JobHeld", "PartitionDown", "BeginTime", "Assoc"];
 
 /// Returns once every scheduler has made a whole pass that began after this call, or nothing is queued.
 pub fn settle(cluster: &Cluster) {
@@ -37,8 +37,9 @@ pub fn settle(cluster: &Cluster) {
     if cluster.try_run("scontrol", "show partition aside").is_err() {
         cluster.scontrol("create PartitionName=aside Nodes=ALL State=DOWN");
     }
+    let is_passed_over = |why: &str| NOT_QUEUED.iter().any(|start| why.starts_with(start));
     let nothing_is_queued =
-        || cluster.run("squeue", "--noheader -t PENDING -o %r").lines().all(|why| NOT_QUEUED.contains(&why));
+        || cluster.run("squeue", "--noheader -t PENDING -o %r").lines().all(is_passed_over);
     // The first cycle to end may have begun earlier.
     for _ in 0..2 {
         let mark = cluster.log().end();
@@ -49,7 +50,16 @@ pub fn settle(cluster: &Cluster) {
         cluster.cancel(bystander);
     }
     if main_scheduler_runs {
-        cluster.wait_until("the main scheduler has run", || cluster.sdiag().main_cycles > main_cycles);
+        let is_paused = || {
+            cluster
+                .log()
+                .lines_with("the main scheduler is")
+                .last()
+                .is_some_and(|line| line.contains("paused"))
+        };
+        cluster.wait_until("the main scheduler has run", || {
+            cluster.sdiag().main_cycles > main_cycles || is_paused()
+        });
     }
 }
 

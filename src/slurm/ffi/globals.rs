@@ -1,7 +1,7 @@
 //! What may be asked of slurmctld and the system without slurmctld's locks.
 
 use std::ffi::CString;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use super::values::{Record, Wrap};
 use super::{Conf, Text, sys};
@@ -10,6 +10,8 @@ use crate::model::{Kind, Time};
 /// The last second for which we, and nobody before us, set `last_job_update` or `last_node_update`.
 pub(super) static OWN_JOB_STAMP: AtomicI64 = AtomicI64::new(0);
 pub(super) static OWN_NODE_STAMP: AtomicI64 = AtomicI64::new(0);
+/// Whether it was we who set `scheduling_disabled`.
+static MAIN_SCHEDULER_PAUSED: AtomicBool = AtomicBool::new(false);
 
 /// Reads a number that other threads change.
 macro_rules! peek {
@@ -40,9 +42,27 @@ pub fn is_ready() -> bool {
     peek!(slurmctld_config.thread_id_purge_files) != 0
 }
 
+/// Whether Slurm has turned scheduling off, as opposed to us. For an inactive member of a federation it
+/// turns submissions off with it.
+fn is_scheduling_forbidden() -> bool {
+    peek!(slurmctld_config.scheduling_disabled)
+        && (!MAIN_SCHEDULER_PAUSED.load(Ordering::SeqCst) || peek!(slurmctld_config.submissions_disabled))
+}
+
 pub fn may_schedule() -> bool {
     // SAFETY: takes its own locks.
-    !peek!(slurmctld_config.scheduling_disabled) && unsafe { sys::fed_mgr_sibs_synced() }
+    !is_scheduling_forbidden() && unsafe { sys::fed_mgr_sibs_synced() }
+}
+
+/// Stops or resumes the passes of Slurm's main scheduler. Returns whether that changed anything.
+pub fn pause_main_scheduler(pause: bool) -> bool {
+    if is_scheduling_forbidden() {
+        return false;
+    }
+    let pause = pause && !peek!(slurmctld_config.submissions_disabled);
+    // SAFETY: a flag in a global, which Slurm's own threads read and write without a common lock.
+    unsafe { (&raw mut sys::slurmctld_config.scheduling_disabled).write_volatile(pause) };
+    MAIN_SCHEDULER_PAUSED.swap(pause, Ordering::SeqCst) != pause
 }
 
 pub fn rpcs_in_progress() -> u32 {

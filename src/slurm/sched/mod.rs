@@ -90,6 +90,7 @@ impl Runner {
             }
             None => {
                 JOB_IN_HAND.take().inspect(|&job| self.suspects.blame(job));
+                globals::pause_main_scheduler(false);
                 // Whatever was half updated is read afresh.
                 self.scheduler = Scheduler::new();
                 self.estimates.is_outdated = false;

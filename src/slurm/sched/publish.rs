@@ -38,6 +38,7 @@ impl Board {
     /// Returns whether another cycle should follow.
     pub fn publish(&mut self, lease: &mut Lease, outcome: &Outcome, survey: &mut Survey) -> Option<bool> {
         faults::at("publish", None);
+        guard_licences(lease.hold()?, outcome);
         self.show_reservations(lease, outcome, &survey.tickets)?;
         let again = self.show_reasons(lease, outcome, survey)?;
         self.show_planned_nodes(lease.hold()?, outcome);
@@ -175,6 +176,17 @@ impl Board {
                 held.touch_nodes();
             }
         }
+    }
+}
+
+/// Slurm's main scheduler keeps a blocked job's nodes from lower jobs, but its licences only when it
+/// gets as far as finding those short. So it makes no pass while licences are reserved.
+fn guard_licences(_: &Held, outcome: &Outcome) {
+    let mut allocations = outcome.plan.reservations.iter().map(|reservation| &reservation.span.allocation);
+    let pause = outcome.main_scheduler && allocations.any(|allocation| !allocation.licences.is_empty());
+    if globals::pause_main_scheduler(pause) {
+        let state = if pause { "paused while licences are reserved" } else { "resumed" };
+        flagged!(DEBUG_FLAG_BACKFILL, Debug, "the main scheduler is {state}");
     }
 }
 
