@@ -17,7 +17,8 @@ hour() {
     SOAK_SECONDS=3600 SOAK_JOBS=105000 cluster_tests soak::
 }
 
-# Slurm has errors and leaks of its own, so only reports with a frame of ours count.
+# Slurm has errors and leaks of its own, so only reports with a frame of ours count. The dynamic
+# loader's is_dst reads whole words of a run path, which valgrind wrongly reports.
 valgrind() {
     local logs=$PWD/target/soak-valgrind
     rm -rf "$logs" && mkdir -p "$logs"
@@ -28,7 +29,9 @@ valgrind() {
         cluster_tests soak::
     grep -q 'LEAK SUMMARY' "$logs"/*.log
     sed 's/^==[0-9]*== *//' "$logs"/*.log |
-        awk -v RS= -v ORS='\n\n' '/(at|by) 0x[^\n]*(balanced|\.rs:)/ { print; found = 1 } END { exit found }'
+        awk -v RS= -v ORS='\n\n' '
+            /(at|by) 0x[^\n]*(balanced|\.rs:)/ && !/: is_dst / { print; found = 1 }
+            END { exit found }'
 }
 
 faults() {

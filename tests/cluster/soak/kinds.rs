@@ -162,9 +162,11 @@ impl Submitter<'_> {
             Kind::CappedByQos => "qos=few".into(),
             Kind::Scavenger => "qos=scavenger partition=side tasks=8 requeue=1".into(),
             Kind::Urgent => "qos=urgent partition=side nodes=2 tasks=24".into(),
-            Kind::Wide => format!(
-                "nodes=4 tasks=4 nodelist={WIDE_NODES} exclusive=1 licenses=lic:{LICENCES} priority=4000000000"
-            ),
+            Kind::Wide => {
+                // Slurm's main scheduler treats a job that names its nodes differently.
+                let nodes = random.pick(&["features=fast".to_owned(), format!("nodelist={WIDE_NODES}")]);
+                format!("nodes=4 tasks=4 {nodes} exclusive=1 licenses=lic:{LICENCES} priority=4000000000")
+            }
         };
         Order { id: driver.submit(&by_driver(&more)), ..order }
     }

@@ -7,6 +7,9 @@ use testbed::{Cluster, Driver, JobSummary, Phase, Random, Record, expand_hostlis
 use super::kinds::{ARRAY_THROTTLE, Kind, LONGEST_MINUTES, Order, SHORTEST_MINUTES};
 use super::site::{BOOKED_NODE, CAPPED_JOBS, FEW_JOBS, LICENCES, SIDE_NODES, WIDE_NODES};
 
+/// A start may come this many seconds after the cycle that planned it.
+pub const START_SLACK: i64 = 10;
+
 /// The open orders by name, and the jobs that had not ended at one instant.
 pub struct View<'a> {
     pub orders: &'a BTreeMap<String, Order>,
@@ -44,7 +47,7 @@ impl View<'_> {
             let may_book = [Kind::Booked, Kind::Interactive].contains(&order.kind);
             require(!order.is_held, "a held job waits");
             require(job.start >= order.begin, "a job waits for its begin time");
-            require(job.end <= order.deadline, "a job ends by its deadline");
+            require(job.end - START_SLACK <= order.deadline, "a job ends by its deadline");
             require(self.jobs.iter().all(|other| Some(other.id) != order.after), "a job awaits its parent");
             require(
                 may_book || job.nodes.iter().all(|node| node != BOOKED_NODE),
@@ -97,6 +100,10 @@ pub fn check_backfill(cluster: &Cluster, driver: &mut Driver, random: &mut Rando
         driver.phase(job) == Phase::Running || (polls % 8 == 0 && !cluster.nodes().iter().any(has_room))
     });
     let has_started = driver.phase(job) == Phase::Running;
-    driver.end(job);
+    if has_started {
+        driver.end(job)
+    } else {
+        cluster.cancel(job)
+    }
     has_started
 }

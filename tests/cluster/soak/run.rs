@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use testbed::{Cluster, Driver, JobId, JobSummary, Phase, Random, expand_hostlist};
 
 use super::kinds::{Kind, MIX, Order, SHORTEST_MINUTES, Submitter};
-use super::rules::{View, check_backfill};
+use super::rules::{START_SLACK, View, check_backfill};
 use super::site::{DRAINABLE_NODES, with_policy};
 
 /// Submission pauses at this many unfinished orders.
@@ -75,8 +75,7 @@ impl Soak {
         if let Some(wide) = self.wide.as_mut().filter(|wide| wide.is_reserved) {
             let clear_at = view.clear_for_wide_job_at();
             if let Some(promised) = wide.clear_at.replace(clear_at) {
-                // A start may come a moment after the cycle that planned it.
-                let is_kept = clear_at <= promised + 10;
+                let is_kept = clear_at <= promised + START_SLACK;
                 assert!(is_kept, "job {} is delayed from {promised} to {clear_at}: {jobs:?}", wide.id);
                 self.tally.wide_job_checks += 1;
             }
@@ -86,12 +85,14 @@ impl Soak {
     }
 
     fn end(&mut self, job: &JobSummary) -> bool {
-        // A heterogeneous job ends through its leader.
-        let order = self.orders.get_mut(&job.name);
-        let Some(order) = order.filter(|order| order.kind != Kind::Heterogeneous || order.id == job.id)
-        else {
-            return false;
+        let Some(order) = self.orders.get_mut(&job.name) else {
+            // It was preempted just as it was ended, and has started again.
+            return self.driver.try_end(job.id).is_ok();
         };
+        // A heterogeneous job ends through its leader.
+        if order.kind == Kind::Heterogeneous && order.id != job.id {
+            return false;
+        }
         self.driver.end(job.id);
         order.tasks_left -= 1;
         self.tally.ran += 1;
