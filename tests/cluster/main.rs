@@ -1,5 +1,6 @@
 //! Tests on real, private Slurm clusters. `make test` runs them.
 
+mod accounting;
 mod backfill;
 mod drop_in;
 mod fair_share;

@@ -19,15 +19,18 @@ use testbed::{Cluster, Config, Job, JobId, Plugins};
 use crate::support::fifo;
 
 /// Nodes that never come up, and every start left to our plugin.
-fn emulated(names: &str, attributes: &str) -> Config {
+pub fn emulated(names: &str, attributes: &str) -> Config {
     fifo().emulated().nodes(names, attributes)
 }
 
 /// The same cluster under Slurm's own plugins, with its schedulers as prompt as they can be.
-fn stock(config: &Config) -> Config {
+pub fn stock(config: &Config) -> Config {
     let prompt =
         "batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1,default_queue_depth=1000";
-    config.clone().plugins(Plugins::Stock).set("SchedulerParameters", prompt)
+    let options = config.setting("SchedulerParameters").unwrap_or_default().split(',');
+    let kept = options.filter(|option| !["", "sched_interval=-1", "defer"].contains(option));
+    let options: Vec<_> = kept.chain([prompt]).collect();
+    config.clone().plugins(Plugins::Stock).set("SchedulerParameters", &options.join(","))
 }
 
 /// The tasks of an array that hold an allocation.

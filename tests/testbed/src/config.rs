@@ -54,6 +54,10 @@ impl Config {
         Config { plugins, ..self }
     }
 
+    pub fn is_stock(&self) -> bool {
+        self.plugins == Plugins::Stock
+    }
+
     /// Adds nodes such as `("n[1-4]", "CPUs=8 Gres=gpu:a100:2")`, each with a real slurmd.
     /// `RealMemory` defaults to 16,000. `GresTypes` and gres.conf follow from `Gres` unless given.
     pub fn nodes(mut self, names: &str, attributes: &str) -> Config {
