@@ -121,7 +121,7 @@ impl Soak {
     /// Submits until `total` jobs have been, or the queue is full.
     pub fn submit_up_to(&mut self, total: u64) {
         if self.wide.is_none() && self.random.chance(20) {
-            self.wide = Some(WideJob { id: self.submit(Kind::Wide), is_reserved: false, clear_at: None });
+            self.submit(Kind::Wide);
         }
         while self.tally.submitted < total && self.orders.len() < MOST_OPEN_ORDERS {
             let kind = self.random.weighted(&MIX);
@@ -129,13 +129,16 @@ impl Soak {
         }
     }
 
-    pub fn submit(&mut self, kind: Kind) -> JobId {
+    pub fn submit(&mut self, kind: Kind) {
         let name = format!("j{}", self.tally.submitted);
         let parent = self.orders.values().rfind(|order| order.kind == Kind::Plain).map(|order| order.id);
         let Self { cluster, driver, random, .. } = self;
         let order = Submitter { cluster, driver, random, now: now() }.submit(kind, &name, parent);
         self.tally.submitted += u64::from(order.tasks_left);
-        self.orders.entry(name).or_insert(order).id
+        if kind == Kind::Wide {
+            self.wide = Some(WideJob { id: order.id, is_reserved: false, clear_at: None });
+        }
+        self.orders.insert(name, order);
     }
 
     /// Does one of the things that users and administrators do to a live queue.
