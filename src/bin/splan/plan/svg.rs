@@ -16,6 +16,8 @@ const LINE: f64 = 18.0;
 const CHARACTER: f64 = 7.0;
 const GROUPS_HEIGHT: usize = 440;
 const TALLEST_NODE: usize = 56;
+/// One CPU of a large node must still be seen.
+const THINNEST: f64 = 2.0;
 const FREE: &str = "#f1f3f5";
 const RESERVED: [&str; 6] = ["#f5b041", "#7dcea0", "#f1948a", "#c39bd3", "#f7dc6f", "#76d7c4"];
 
@@ -66,7 +68,7 @@ fn colour(kind: Kind, claim: Option<usize>) -> &'static str {
 impl Canvas<'_> {
     fn x(&self, time: Time) -> f64 {
         let part = (time - self.chart.start) as f64 / (self.chart.end - self.chart.start) as f64;
-        self.left + part * (WIDTH - PADDING - self.left)
+        (self.left + part * (WIDTH - PADDING - self.left)).round()
     }
 
     fn text(&mut self, x: f64, y: f64, attributes: &str, text: &str) {
@@ -92,12 +94,12 @@ impl Canvas<'_> {
             let frame = |piece: &Piece| {
                 let scale = height / band.cpus.max(1) as f64;
                 let (x, y) = (self.x(piece.start), top + height - piece.high as f64 * scale);
-                [x, y, self.x(piece.end) - x, (piece.high - piece.low) as f64 * scale]
+                [x, y, self.x(piece.end) - x, ((piece.high - piece.low) as f64 * scale).max(THINNEST)]
             };
             let frames: Vec<_> = layer.iter().map(frame).collect();
             // The steps of a staircase must join without seams, and neighbouring jobs must not.
-            let edge =
-                if frames.len() == 1 { r#"stroke="white""# } else { r#"shape-rendering="crispEdges""# };
+            let is_boxed = matches!(frames[..], [[.., width, height]] if width.min(height) > 2.0 * THINNEST);
+            let edge = if is_boxed { r#"stroke="white""# } else { r#"shape-rendering="crispEdges""# };
             frames.iter().for_each(|&frame| self.rect(frame, colour(kind, claim), edge, &tip));
             let roomiest =
                 frames.into_iter().filter(|frame| frame[3] >= 12.0).max_by(|a, b| a[2].total_cmp(&b[2]));
