@@ -48,30 +48,19 @@ pub(super) fn tables(results: &Results) -> Vec<Table> {
             columns.iter().map(|column| format!("{:.0}", column.lost_cpu_seconds / 3600.0)),
         ));
     }
-    let by_width = |cell: fn(&Waits) -> String| {
+    let by_width = |value: fn(&Waits) -> f64, write: Writer| {
         let line = |class: &WidthClass| {
             let label = format!("{} ({} jobs)", width_label(class), class.waits.jobs);
-            row(
-                &label,
-                columns.iter().map(|column| same_class(&column.measures, class).map_or("-".into(), cell)),
-            )
+            number_row(&label, columns.iter().map(|column| same_class(&column.measures, class).map(value)), write)
         };
         columns[0].measures.by_width.iter().map(line).collect()
     };
     let mut tables = vec![
         table("Overall", overall),
-        table("Mean wait by processors", by_width(|waits| span(waits.mean_wait_seconds))),
-        table(
-            "p99 / longest wait by processors",
-            by_width(|waits| {
-                format!(
-                    "{} / {}",
-                    span(waits.p99_wait_seconds as f64),
-                    span(waits.longest_wait_seconds as f64)
-                )
-            }),
-        ),
-        table("Slowdown by processors", by_width(|waits| format!("{:.2}", waits.slowdown))),
+        table("Slowdown by processors", by_width(|waits| waits.slowdown, plain)),
+        table("Mean wait by processors", by_width(|waits| waits.mean_wait_seconds, duration)),
+        table("p99 wait by processors", by_width(|waits| waits.p99_wait_seconds as f64, duration)),
+        table("Longest wait by processors", by_width(|waits| waits.longest_wait_seconds as f64, duration)),
         table("Share used while jobs queued", share_rows(&columns)),
     ];
     tables.retain(|table| !table.rows.is_empty());
@@ -79,18 +68,16 @@ pub(super) fn tables(results: &Results) -> Vec<Table> {
 }
 
 pub fn overall_rows(columns: &[&Measures]) -> Vec<Vec<String>> {
-    let line =
-        |label, cell: fn(&Measures) -> String| row(label, columns.iter().map(|measures| cell(measures)));
+    let line = |label, value: fn(&Measures) -> f64, write| number_row(label, columns.iter().map(|measures| Some(value(measures))), write);
+    let wide_waits = columns.iter().map(|measures| measures.wide.map(|wide| wide.mean_wait_seconds));
     vec![
-        line("Utilisation", |measures| format!("{:.1}%", 100.0 * measures.utilisation)),
-        line("Jobs a day", |measures| format!("{:.1}", measures.jobs_per_day)),
-        line("Slowdown", |measures| format!("{:.2}", measures.all.slowdown)),
-        line("Mean wait", |measures| span(measures.all.mean_wait_seconds)),
-        line("p99 wait", |measures| span(measures.all.p99_wait_seconds as f64)),
-        line("Longest wait", |measures| span(measures.all.longest_wait_seconds as f64)),
-        line("Mean wait of wide jobs", |measures| {
-            measures.wide.map_or("-".into(), |wide| span(wide.mean_wait_seconds))
-        }),
+        line("Utilisation", |measures| measures.utilisation, percent as Writer),
+        line("Jobs a day", |measures| measures.jobs_per_day, plain),
+        line("Slowdown", |measures| measures.all.slowdown, plain),
+        line("Mean wait", |measures| measures.all.mean_wait_seconds, duration),
+        line("p99 wait", |measures| measures.all.p99_wait_seconds as f64, duration),
+        line("Longest wait", |measures| measures.all.longest_wait_seconds as f64, duration),
+        number_row("Mean wait of wide jobs", wide_waits, duration),
     ]
 }
 
@@ -129,9 +116,24 @@ pub(super) fn width_label(class: &WidthClass) -> String {
     if min_procs == max_procs { min_procs.to_string() } else { format!("{min_procs}-{max_procs}") }
 }
 
-/// A duration in the unit that suits it.
-pub(super) fn span(seconds: f64) -> String {
-    match seconds {
+/// Writes a value, given the least in its row, so that a whole row is in one unit.
+type Writer = fn(f64, f64) -> String;
+
+fn number_row(label: &str, values: impl Iterator<Item = Option<f64>> + Clone, write: Writer) -> Vec<String> {
+    let least = values.clone().flatten().filter(|&value| value > 0.0).reduce(f64::min).unwrap_or(0.0);
+    row(label, values.map(|value| value.map_or("-".into(), |value| write(value, least))))
+}
+
+fn plain(value: f64, _least: f64) -> String {
+    format!("{value:.2}")
+}
+
+fn percent(share: f64, _least: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+fn duration(seconds: f64, least: f64) -> String {
+    match least {
         ..120.0 => format!("{seconds:.0} s"),
         ..18_000.0 => format!("{:.1} min", seconds / 60.0),
         _ => format!("{:.1} h", seconds / 3600.0),
