@@ -148,7 +148,13 @@ impl<'a, H: Host> Cycle<'a, H> {
         }
         let entry = |position: &u32| &queue.entries[*position as usize];
         match self.policy.backfill {
-            Backfill::Shortest => candidates.sort_unstable_by_key(|at| (entry(at).expected, *at)),
+            // Were the shortest always first, a long backlog would run out of jobs to fill its holes.
+            Backfill::Shortest => candidates.sort_unstable_by_key(|at| match entry(at) {
+                starving if starving.priority >= self.policy.starving_from => {
+                    (0, u32::MAX - starving.cpus, *at)
+                }
+                other => (1, other.expected, *at),
+            }),
             _ => candidates.sort_unstable_by_key(|at| (Reverse((entry(at).cpus, entry(at).min_limit)), *at)),
         }
         for position in candidates.drain(..) {

@@ -37,6 +37,7 @@ pub use space::{Space, Span};
 pub use timeline::{Hold, Timeline};
 
 use crate::model::{Cluster, JobId, NEVER, Shapes, Time};
+use crate::priority::number;
 use crate::settings::{Backfill, ReservationPolicy, Settings};
 use cycle::{Cycle, Scratch};
 
@@ -46,6 +47,8 @@ pub struct Policy {
     pub depth: u32,
     pub backfill: Backfill,
     pub sticky: bool,
+    /// Under `shortest`, candidates of this priority or more go first, and the widest of them first.
+    pub starving_from: f64,
     /// Reservations for the tasks of one array.
     pub array_depth: u32,
     /// Backfill starts in one cycle.
@@ -62,6 +65,7 @@ impl Policy {
             depth: settings.reservation_depth,
             backfill: settings.backfill,
             sticky: settings.reservation_policy == ReservationPolicy::Sticky,
+            starving_from: number::starving(0),
             array_depth: u32::MAX,
             max_backfill_starts: u32::MAX,
             limits_block: false,

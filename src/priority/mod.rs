@@ -17,8 +17,12 @@ pub use ledger::{Ledger, SavedWindow};
 use crate::model::{Credentials, Kind, NameId, Names, Seconds, Time};
 use crate::settings::{Class, Factor, RuntimeEstimate, Settings, Standing, Target, Weight};
 
-/// `xfactor` divides by at least this, so that tiny jobs do not shoot past everything.
-const XFACTOR_FLOOR: Seconds = 60;
+/// Factors divide by no shorter runtime, so that tiny jobs do not shoot past everything.
+const RUNTIME_FLOOR: Seconds = 60;
+/// `urgency` divides by no smaller width, in percent.
+const WIDTH_FLOOR: f64 = 1e-4;
+/// The wait that `urgency` credits to a new job, so that a short one need not age before it ranks high.
+const HEAD_START: Seconds = 1800;
 
 /// What a job asks for and whose it is. Memory and disk are MB for the whole job.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,6 +45,8 @@ pub struct Facts {
 pub struct Basis {
     res: f64,
     cred: f64,
+    root_of_width: f64,
+    starves_after: Option<Seconds>,
     pub credentials: Credentials,
 }
 
@@ -188,16 +194,18 @@ impl Ranker {
         Basis {
             res: self.class_term(Class::Res, tres.sum(), value),
             cred: self.class_term(Class::Cred, 0.0, value),
+            root_of_width: facts.width.max(WIDTH_FLOOR).sqrt(),
+            starves_after: self.settings.starves_after(facts.walltime),
             credentials: facts.credentials,
         }
     }
 
     /// The weighted sum itself, and whether the job is starving.
     pub fn sum(&self, basis: &Basis, situation: &Situation) -> (f64, bool) {
-        let value = |factor| self.changing_value(factor, basis.credentials, situation);
+        let value = |factor| self.changing_value(factor, basis, situation);
         let fairshare = self.class_term(Class::Fairshare, 0.0, value);
         let sum = basis.res + basis.cred + fairshare + self.class_term(Class::History, 0.0, value);
-        let overdue = self.settings.starve_after > 0 && situation.waited > self.settings.starve_after;
+        let overdue = basis.starves_after.is_some_and(|span| situation.waited > span);
         // Lifting jobs that the site disfavours would let a flood of them defeat its policy.
         (sum, overdue && basis.cred >= 0.0 && fairshare >= 0.0)
     }
@@ -212,13 +220,13 @@ impl Ranker {
 
     /// The factors that count, whose points add up to [`Self::sum`]. A class's cap scales its factors alike.
     pub fn explain(&self, facts: &Facts, situation: &Situation) -> SmallVec<[Term; 8]> {
-        let mut terms = SmallVec::<[Term; 8]>::new();
+        let (basis, mut terms) = (self.basis(facts), SmallVec::<[Term; 8]>::new());
         for class in Class::ALL {
             let first = terms.len();
             terms.extend(self.weighted[class as usize].iter().map(|&(factor, weight)| {
                 let value = match class {
                     Class::Res | Class::Cred => self.fixed_value(factor, facts),
-                    _ => self.changing_value(factor, facts.credentials, situation),
+                    _ => self.changing_value(factor, &basis, situation),
                 };
                 Term { factor: Some(factor), value, points: weight.apply(value) }
             }));
@@ -254,19 +262,25 @@ impl Ranker {
             Factor::Disk => facts.disk,
             Factor::Walltime => facts.walltime as f64,
             Factor::Width => facts.width,
+            Factor::Breadth => facts.width * facts.width,
             Factor::Qos => facts.qos,
             _ => kind_of(factor, Factor::priority_of).and_then(given).unwrap_or(0.0),
         }
     }
 
-    fn changing_value(&self, factor: Factor, credentials: Credentials, situation: &Situation) -> f64 {
+    fn changing_value(&self, factor: Factor, basis: &Basis, situation: &Situation) -> f64 {
         match factor {
             Factor::QueueTime => situation.waited as f64 / 60.0,
             Factor::Bypass => situation.bypass.into(),
-            Factor::XFactor => 1.0 + situation.waited as f64 / situation.expected.max(XFACTOR_FLOOR) as f64,
+            Factor::XFactor => 1.0 + situation.waited as f64 / situation.expected.max(RUNTIME_FLOOR) as f64,
+            Factor::Urgency => {
+                let minutes = situation.expected.max(RUNTIME_FLOOR) as f64 / 60.0;
+                (situation.waited + HEAD_START) as f64
+                    / (60.0 * minutes * minutes.sqrt() * basis.root_of_width)
+            }
             Factor::FsTree => situation.fstree,
             _ => kind_of(factor, Factor::share_of)
-                .map_or(0.0, |kind| self.share(kind, credentials.of(kind)).lead),
+                .map_or(0.0, |kind| self.share(kind, basis.credentials.of(kind)).lead),
         }
     }
 
@@ -310,6 +324,7 @@ impl Ranker {
             Factor::Nodes | Factor::Procs | Factor::XFactor => (1.0, f64::INFINITY),
             Factor::Walltime => (60.0, f64::INFINITY),
             Factor::Width => (0.0, 100.0),
+            Factor::Breadth => (0.0, 10_000.0),
             Factor::FsTree => (0.0, 1.0),
             _ => (0.0, f64::INFINITY),
         }

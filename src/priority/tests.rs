@@ -153,3 +153,22 @@ fn saved_usage_survives_a_new_window_length_and_fades_in_a_year() {
         assert!((new.share(Kind::User, user).used - used).abs() < 1e-9);
     }
 }
+
+#[test]
+fn urgency_and_breadth_follow_their_formulas() {
+    let mut ranker = ranker("nodes=0,procs=0,mem=0,walltime=0,disk=0,breadth=2,history=1,urgency=1");
+    let facts = Facts { width: 25.0, ..job(&mut ranker, "u") };
+    let situation = Situation { waited: 3000, expected: 240, ..Situation::default() };
+    assert_eq!(ranker.sum(&ranker.basis(&facts), &situation).0, 2.0 * 625.0 + (50.0 + 30.0) / (8.0 * 5.0));
+}
+
+#[test]
+fn a_long_limit_delays_the_guard_within_bounds() {
+    let mut ranker = ranker("starve_after=10:00:00,starve_ratio=2");
+    for (limit, lifted_after) in [(HOUR, 10 * HOUR), (20 * HOUR, 40 * HOUR), (8760 * HOUR, 70 * HOUR)] {
+        let facts = Facts { walltime: limit, ..job(&mut ranker, "u") };
+        let starves =
+            |waited| ranker.sum(&ranker.basis(&facts), &Situation { waited, ..Situation::default() }).1;
+        assert_eq!([starves(lifted_after), starves(lifted_after + 1)], [false, true]);
+    }
+}

@@ -190,3 +190,19 @@ fn tuning_finds_nothing_where_nobody_waits() {
         search("").run(&workload.part(0..60), |_, _| ()).unwrap_err().to_string().contains("at least 50")
     );
 }
+
+#[test]
+fn starving_jobs_backfill_before_shorter_ones_and_the_widest_first() {
+    // At 200 s three processors come free, while the third job waits for the whole machine.
+    let jobs = [
+        [0, 900, 7, 900, 1],
+        [0, 200, 3, 200, 1],
+        [1, 9, 10, 9, 1],
+        [2, 300, 2, 300, 1],
+        [3, 300, 3, 300, 1],
+        [199, 9, 3, 9, 1],
+    ];
+    let workload = on_pool(10, &jobs, &Changes::default());
+    assert_eq!(starts(&workload, "profile=fifo,backfill=shortest")[3..], [209, 509, 200]);
+    assert_eq!(starts(&workload, "profile=fifo,backfill=shortest,starve_after=2")[3..], [500, 200, 800]);
+}

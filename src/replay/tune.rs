@@ -228,6 +228,7 @@ impl Search {
             let choices = [
                 ("backfill", one_of(&["firstfit", "shortest", "bestfit"])),
                 ("runtime_estimate", one_of(&["limit", "history"])),
+                ("starve_ratio", one_of(&["0", "1", "2", "4"])),
                 ("reservation_depth", one_of(&["1", "2", "4"])),
             ];
             let scale = (2.0 * (random.f64() - random.f64())).exp();
@@ -261,7 +262,9 @@ fn vary_weight(
     let factors = [
         (Factor::QueueTime, 600.0, false),
         (Factor::XFactor, 5.0, false),
+        (Factor::Urgency, 1.0, false),
         (Factor::Width, 20.0, true),
+        (Factor::Breadth, 400.0, false),
         (Factor::Procs, procs / 5.0, true),
         (Factor::Walltime, 20_000.0, true),
     ];

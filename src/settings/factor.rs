@@ -42,10 +42,10 @@ macro_rules! factors {
 }
 
 factors! {
-    Res { Nodes "nodes", Procs "procs", Mem "mem", Walltime "walltime", Disk "disk", Width "width" }
+    Res { Nodes "nodes", Procs "procs", Mem "mem", Walltime "walltime", Disk "disk", Width "width", Breadth "breadth" }
     Cred { User "user", Group "group", Class "class", Account "account", Qos "qos" }
     Fairshare { FsUser "fsuser", FsGroup "fsgroup", FsClass "fsclass", FsAccount "fsaccount", FsTree "fstree" }
-    History { QueueTime "queuetime", Bypass "bypass", XFactor "xfactor" }
+    History { QueueTime "queuetime", Bypass "bypass", XFactor "xfactor", Urgency "urgency" }
 }
 
 impl Factor {

@@ -21,6 +21,9 @@ use crate::model::{Kind, Seconds};
 /// The name that stands for every credential without an entry of its own.
 pub const OTHERS: &str = "*";
 
+/// `starve_ratio` delays the guard to at most this many times `starve_after`, even for unlimited jobs.
+const MAX_STARVE_STRETCH: Seconds = 7;
+
 /// A fair-share target, in percent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
@@ -81,6 +84,8 @@ pub struct Settings {
     pub runtime_estimate: RuntimeEstimate,
     /// 0 turns the guard off.
     pub starve_after: Seconds,
+    /// A job is not lifted before it has waited this many times its own limit.
+    pub starve_ratio: f64,
     pub interval: Seconds,
     /// The keys that the site wrote, as against those from the profile.
     explicit: Vec<String>,
@@ -102,6 +107,7 @@ impl Default for Settings {
             backfill: Backfill::FirstFit,
             runtime_estimate: RuntimeEstimate::Limit,
             starve_after: 24 * 3600,
+            starve_ratio: 0.0,
             interval: 10,
             explicit: Vec::new(),
         };
@@ -125,6 +131,18 @@ impl Settings {
     /// Whether the factor's value reaches the priority.
     pub fn weighs(&self, factor: Factor) -> bool {
         self.factor(factor).weight != 0.0 && self.class(factor.class()).weight != 0.0
+    }
+
+    /// Whether any factor that counts needs to know how wide a job is.
+    pub fn needs_width(&self) -> bool {
+        [Factor::Width, Factor::Breadth, Factor::Urgency].into_iter().any(|factor| self.weighs(factor))
+    }
+
+    /// How long a job with this limit waits before it is lifted. None without a guard.
+    pub fn starves_after(&self, limit: Seconds) -> Option<Seconds> {
+        let by_limit = (self.starve_ratio * limit as f64) as Seconds;
+        (self.starve_after > 0)
+            .then(|| by_limit.clamp(self.starve_after, MAX_STARVE_STRETCH * self.starve_after))
     }
 
     /// The entry for `name`, with what it leaves out taken from `*`.

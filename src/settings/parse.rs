@@ -25,6 +25,7 @@ pub const PLAIN_KEYS: &[&str] = &[
     "backfill",
     "runtime_estimate",
     "starve_after",
+    "starve_ratio",
     "interval",
 ];
 
@@ -99,6 +100,7 @@ impl Settings {
                 let depth = value.parse().ok().filter(|depth| (1..=MAX_FS_DEPTH).contains(depth));
                 self.fs_depth = expect(depth, &format!("a whole number from 1 to {MAX_FS_DEPTH}"))?;
             }
+            "starve_ratio" => self.starve_ratio = number(value, 0.0, 1000.0)?,
             "fs_decay" => self.fs_decay = number(value, 0.0, 1.0)?,
             "fs_interval" => {
                 let interval = parse_duration(value).filter(|&span| span > 0);

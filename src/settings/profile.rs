@@ -23,8 +23,8 @@ impl Profile {
             Profile::Fifo => "res=0,history=1,queuetime=1,starve_after=0",
             Profile::LargeFirst => "mem=0,walltime=0,disk=0",
             Profile::Balanced => {
-                "nodes=0,procs=0,mem=0,walltime=0,disk=0,width=200,history=1,queuetime=5,xfactor=1000,\
-                 runtime_estimate=history,backfill=shortest,starve_after=3-00:00:00"
+                "nodes=0,procs=0,mem=0,walltime=0,disk=0,breadth=30,history=1,queuetime=10,urgency=10000,\
+                 runtime_estimate=history,backfill=shortest,starve_after=1-12:00:00,starve_ratio=2.5"
             }
         }
     }

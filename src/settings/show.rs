@@ -31,6 +31,7 @@ impl Settings {
             ("backfill", name_of(self.backfill, BACKFILLS)),
             ("runtime_estimate", name_of(self.runtime_estimate, ESTIMATES)),
             ("starve_after", format_duration(self.starve_after)),
+            ("starve_ratio", self.starve_ratio.to_string()),
             ("interval", self.interval.to_string()),
             ("fs_interval", format_duration(self.fs_interval)),
             ("fs_depth", self.fs_depth.to_string()),

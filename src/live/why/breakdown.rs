@@ -104,7 +104,7 @@ pub fn parts(subject: &Subject, columns: &Columns) -> Vec<Part> {
     let named: Vec<_> = terms.iter().filter_map(|term| Some((name(term.factor)?, term))).collect();
     let is_known = |factor: Option<Factor>| match factor {
         None | Some(Factor::Qos | Factor::Bypass) => false,
-        Some(Factor::XFactor) => settings.runtime_estimate == RuntimeEstimate::Limit,
+        Some(Factor::XFactor | Factor::Urgency) => settings.runtime_estimate == RuntimeEstimate::Limit,
         Some(factor) => factor.class() != Class::Fairshare,
     };
     let lifts = [(number::pinned(0), "sticky reservation"), (number::starving(0), "starvation guard")];

@@ -56,7 +56,7 @@ pub fn charge(held: &Held, tidy: bool) -> Vec<Started> {
     books.charged_until = to;
     books.ranker.refresh_shares(to, waiting.iter().copied());
     books.tres_names = lock.tres_names();
-    if books.ranker.settings().weighs(Factor::Width) {
+    if books.ranker.settings().needs_width() {
         books.gres_totals = gres_totals(held);
     }
     if tidy {

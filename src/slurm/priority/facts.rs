@@ -58,7 +58,7 @@ pub fn of(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>) -
     (facts.nodes, facts.procs) = (nodes.into(), cpus.into());
     facts.disk = f64::from(details.pn_min_tmp_disk()) * facts.nodes;
     facts.qos = qos.filter(|_| settings.weighs(Factor::Qos)).map_or(0.0, |qos| qos.priority().into());
-    if settings.weighs(Factor::Mem) || settings.weighs(Factor::Width) || !settings.tres.is_empty() {
+    if settings.weighs(Factor::Mem) || settings.needs_width() || !settings.tres.is_empty() {
         facts.mem = match memory_setting(job, details, partition) {
             // Slurm's own product would wrap.
             huge if huge & !sys::MEM_PER_CPU > u32::MAX.into() => {
@@ -68,7 +68,7 @@ pub fn of(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>) -
             setting => job.total_memory(partition, setting, cpus, nodes) as f64,
         };
     }
-    if settings.weighs(Factor::Width) {
+    if settings.needs_width() {
         facts.width = width(books, job, details, partition, &facts);
     }
     facts.tres = settings.tres.keys().map(|name| tres_count(books, job, details, &facts, name)).collect();

@@ -51,7 +51,11 @@ pub(super) fn tables(results: &Results) -> Vec<Table> {
     let by_width = |value: fn(&Waits) -> f64, write: Writer| {
         let line = |class: &WidthClass| {
             let label = format!("{} ({} jobs)", width_label(class), class.waits.jobs);
-            number_row(&label, columns.iter().map(|column| same_class(&column.measures, class).map(value)), write)
+            number_row(
+                &label,
+                columns.iter().map(|column| same_class(&column.measures, class).map(value)),
+                write,
+            )
         };
         columns[0].measures.by_width.iter().map(line).collect()
     };
@@ -68,7 +72,9 @@ pub(super) fn tables(results: &Results) -> Vec<Table> {
 }
 
 pub fn overall_rows(columns: &[&Measures]) -> Vec<Vec<String>> {
-    let line = |label, value: fn(&Measures) -> f64, write| number_row(label, columns.iter().map(|measures| Some(value(measures))), write);
+    let line = |label, value: fn(&Measures) -> f64, write| {
+        number_row(label, columns.iter().map(|measures| Some(value(measures))), write)
+    };
     let wide_waits = columns.iter().map(|measures| measures.wide.map(|wide| wide.mean_wait_seconds));
     vec![
         line("Utilisation", |measures| measures.utilisation, percent as Writer),
