@@ -2,11 +2,13 @@
 //! under `profile=balanced`, and compares the waits with those that the replay predicts.
 //!
 //! Each processor is one emulated node. Nothing runs there: this program submits each job at its
-//! time, watches for its start, and ends it once its runtime is over.
+//! time, watches for its start, and ends it once its runtime is over. After each event it
+//! gives the scheduler a moment, and then sets the controller's clock forward to the next. A clock
+//! that only ran fast would turn each hiccup of this machine into minutes of waiting.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -20,10 +22,12 @@ use slurm_balanced::replay::{Changes, Machine, Workload, replay};
 use slurm_balanced::settings::Settings;
 use testbed::{Config, Driver, Phase, Plugins};
 
-const BALANCED: &str = "profile=balanced";
-/// A stretch is busy if its jobs need at least this share of the machine while they arrive.
-const BUSY: f64 = 0.9;
-const POLL: Duration = Duration::from_millis(5);
+/// A stretch is busy if its jobs need this many times what the machine can deliver while they arrive.
+const BUSY: f64 = 1.2;
+/// The scheduler has this long to react to an event, by its own clock.
+const REACTION_SECONDS: i64 = 5;
+/// The clock leaps no further, so that a start that comes of ageing alone is seen soon.
+const LONGEST_LEAP: i64 = 600;
 /// The log's users are numbered from here.
 const FIRST_UID: u32 = 20_000;
 
@@ -37,11 +41,14 @@ struct Args {
     /// The position of the first job [default: that of the shortest busy stretch]
     #[arg(long)]
     from: Option<usize>,
-    /// How many times as fast the controller's clock runs
-    #[arg(long, default_value_t = 1000)]
+    /// How many times as fast the controller's clock runs between leaps
+    #[arg(long, default_value_t = 100)]
     speed: u32,
     #[arg(long, value_enum, value_delimiter = ',', default_value = "default,tuned,balanced")]
     only: Vec<Contender>,
+    /// Our settings
+    #[arg(long, default_value = "profile=balanced")]
+    params: String,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -55,12 +62,13 @@ enum Contender {
 }
 
 impl Contender {
-    fn configure(self, config: Config) -> Config {
-        // Slurm's budgets for thinking are read off the fast clock, so they are lifted.
+    fn configure(self, config: Config, params: &str) -> Config {
+        // Slurm's budgets for thinking are read off the fast clock, so they are lifted. Its sleeps
+        // miss the leaps, so backfill is made to run after every event.
         let stock = config
             .clone()
             .plugins(Plugins::Stock)
-            .add("SchedulerParameters", "bf_max_time=3600,bf_yield_interval=10000000");
+            .add("SchedulerParameters", "bf_interval=1,bf_max_time=3600,bf_yield_interval=10000000");
         match self {
             Self::Default => stock,
             Self::Tuned => stock
@@ -72,7 +80,7 @@ impl Contender {
                 .set("PriorityMaxAge", "3-0")
                 .set("PriorityWeightJobSize", "100000")
                 .set("PriorityFlags", "SMALL_RELATIVE_TO_TIME"),
-            Self::Balanced => config.params(BALANCED),
+            Self::Balanced => config.params(params),
         }
     }
 }
@@ -94,7 +102,7 @@ fn main() -> anyhow::Result<()> {
         .context("no stretch is busy enough; give --from")?;
     log.jobs = log.jobs.get(from..from + args.jobs).context("the log has too few jobs")?.to_vec();
     let ids = format!("jobs {} to {}", log.jobs[0].id, log.jobs[args.jobs - 1].id);
-    println!("{ids} on {procs} processors, at {} times real speed", args.speed);
+    println!("{ids} on {procs} processors");
     println!(
         "{:<28}{:>10}{:>16}{:>16}{:>18}",
         "", "slowdown", "mean wait, min", "wide wait, min", "longest wait, h"
@@ -104,13 +112,13 @@ fn main() -> anyhow::Result<()> {
     let on_pool = Workload::new(log, Machine::pool(procs), &Changes::default());
     for (label, workload, params) in [
         ("replay, fifo, pool", &on_pool, "profile=fifo"),
-        ("replay, balanced, pool", &on_pool, BALANCED),
-        ("replay, balanced, nodes", &on_nodes, BALANCED),
+        ("replay, balanced, pool", &on_pool, &*args.params),
+        ("replay, balanced, nodes", &on_nodes, &*args.params),
     ] {
         print_row(label, &replay(workload, &Settings::parse(params)?).runs, procs);
     }
     for &contender in &args.only {
-        let (runs, lag) = play(&on_nodes, contender, args.speed)?;
+        let (runs, lag) = play(&on_nodes, contender, &args)?;
         print_row(&format!("live, {contender:?}").to_lowercase(), &runs, procs);
         println!("    submissions and ends were {lag:.1} s late on average, by the controller's clock");
     }
@@ -139,12 +147,15 @@ struct Clock {
     origin: Instant,
     speed: f64,
     at_origin: i64,
+    /// Where libfaketime reads the offset, and the sum of the leaps so far.
+    file: PathBuf,
+    leapt: i64,
 }
 
 impl Clock {
     /// A job's start is stamped before the reply comes, so the latest of several guesses is the best.
-    fn set_by(driver: &mut Driver, speed: u32) -> Self {
-        let mut clock = Self { origin: Instant::now(), speed: speed.into(), at_origin: 0 };
+    fn set_by(driver: &mut Driver, speed: u32, file: PathBuf) -> Self {
+        let mut clock = Self { origin: Instant::now(), speed: speed.into(), at_origin: 0, file, leapt: 0 };
         let guesses = (0..20).map(|_| {
             let probe = driver.allocate("minutes=1");
             let replied = clock.now();
@@ -156,18 +167,23 @@ impl Clock {
     }
 
     fn now(&self) -> i64 {
-        self.at_origin + (self.origin.elapsed().as_secs_f64() * self.speed) as i64
+        self.at_origin + self.leapt + (self.origin.elapsed().as_secs_f64() * self.speed) as i64
+    }
+
+    fn leap(&mut self, seconds: i64) -> std::io::Result<()> {
+        self.leapt += seconds.max(0);
+        let draft = self.file.with_extension("new");
+        fs::write(&draft, format!("+{} x{}", self.leapt, self.speed))?;
+        fs::rename(draft, &self.file)
     }
 }
 
 fn emulation(procs: u64, speed: u32) -> Config {
-    let clock = format!("+0 x{speed}");
     Config::new()
         .emulated()
         .multi_user()
         .nodes(&format!("n[1-{procs}]"), "CPUs=1")
-        .fake_time(&clock)
-        .controller_env("FAKETIME", &clock)
+        .fake_time(&format!("+0 x{speed}"))
         // With these, Slurm would give up on the emulated nodes after 18 hours.
         .set("ResumeProgram", "")
         .set("SuspendProgram", "")
@@ -177,28 +193,29 @@ fn emulation(procs: u64, speed: u32) -> Config {
         .set("AuthInfo", "socket={dir}/munge.socket,ttl=3600")
         .set("MinJobAge", "1800")
         .set("SlurmctldDebug", "info")
-        .add("SchedulerParameters", "max_sched_time=3600")
+        .add("SchedulerParameters", "max_sched_time=3600,batch_sched_delay=0")
 }
 
 /// Each job's run, and by how many seconds this program was late on average.
-fn play(workload: &Workload, contender: Contender, speed: u32) -> anyhow::Result<(Vec<Run>, f64)> {
+fn play(workload: &Workload, contender: Contender, args: &Args) -> anyhow::Result<(Vec<Run>, f64)> {
     let jobs = &workload.jobs;
-    let cluster = contender.configure(emulation(workload.machine.procs(), speed)).start();
+    let cluster = contender.configure(emulation(workload.machine.procs(), args.speed), &args.params).start();
     let mut driver = cluster.driver();
-    let clock = Clock::set_by(&mut driver, speed);
+    let mut clock = Clock::set_by(&mut driver, args.speed, cluster.path("clock"));
     let shift = clock.now() - jobs[0].logged.eligible;
     let give_up_at =
         jobs[jobs.len() - 1].logged.eligible + jobs.iter().map(|job| job.limit).max().unwrap_or(0) * 20;
 
     let mut runs = vec![None; jobs.len()];
     let (mut pending, mut ends) = (HashMap::new(), BinaryHeap::new());
-    let (mut submitted, mut lateness, mut polled) = (0, 0, Instant::now());
+    let (mut submitted, mut lateness, mut may_leap) = (0, 0, false);
     while submitted < jobs.len() || !pending.is_empty() {
         let now = clock.now() - shift;
         ensure!(now < give_up_at, "{} jobs never started:\n{}", pending.len(), cluster.log().tail(20));
         let next_end = ends.peek().map_or(i64::MAX, |&Reverse((end, _))| end);
         let next_arrival = jobs.get(submitted).map_or(i64::MAX, |job| job.logged.eligible);
         if next_end.min(next_arrival) <= now {
+            may_leap = false;
             lateness += now - next_end.min(next_arrival);
             if next_arrival < next_end {
                 let job = &jobs[submitted];
@@ -211,7 +228,11 @@ fn play(workload: &Workload, contender: Contender, speed: u32) -> anyhow::Result
             } else if let Some(Reverse((_, id))) = ends.pop() {
                 driver.end(id);
             }
-        } else if polled.elapsed() >= POLL && !pending.is_empty() {
+        } else if may_leap || pending.is_empty() {
+            clock.leap((next_end.min(next_arrival) - now).min(LONGEST_LEAP))?;
+            may_leap = false;
+        } else {
+            sleep(Duration::from_secs_f64(REACTION_SECONDS as f64 / clock.speed));
             for started in driver.jobs().into_iter().filter(|job| job.phase == Phase::Running) {
                 if let Some(index) = pending.remove(&started.id) {
                     let run = jobs[index].run_from(started.start - shift);
@@ -219,9 +240,7 @@ fn play(workload: &Workload, contender: Contender, speed: u32) -> anyhow::Result
                     runs[index] = Some(run);
                 }
             }
-            polled = Instant::now();
-        } else {
-            sleep(POLL / 10);
+            may_leap = true;
         }
     }
     Ok((runs.into_iter().flatten().collect(), lateness as f64 / (2 * jobs.len() - ends.len()) as f64))
