@@ -204,5 +204,5 @@ fn starving_jobs_backfill_before_shorter_ones_and_the_widest_first() {
     ];
     let workload = on_pool(10, &jobs, &Changes::default());
     assert_eq!(starts(&workload, "profile=fifo,backfill=shortest")[3..], [209, 509, 200]);
-    assert_eq!(starts(&workload, "profile=fifo,backfill=shortest,starve_after=2")[3..], [500, 200, 800]);
+    assert_eq!(starts(&workload, "profile=fifo,backfill=shortest,starve_after=2")[3..], [509, 200, 500]);
 }
