@@ -70,6 +70,16 @@ extern priority_mult_t **balanced_priorities_of(job_record_t *job)
 #endif
 }
 
+extern bool balanced_can_keep_priorities(job_record_t *job)
+{
+#if SLURM_AT_LEAST(25, 5)
+	(void) job;
+	return true;
+#else
+	return !job->qos_list || !job->array_recs;
+#endif
+}
+
 extern bool balanced_is_plain_licence(licenses_t *licence)
 {
 #if SLURM_AT_LEAST(25, 5)

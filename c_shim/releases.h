@@ -35,6 +35,8 @@ extern bool balanced_has_front_end(job_record_t *job);
 extern bool balanced_tracks_cores(void);
 extern bool balanced_has_topology(part_record_t *partition);
 extern priority_mult_t **balanced_priorities_of(job_record_t *job);
+/* False where splitting the job's array would share or truncate its table of priorities. */
+extern bool balanced_can_keep_priorities(job_record_t *job);
 /* False for alternatives and hierarchical resources, which a count cannot describe. */
 extern bool balanced_is_plain_licence(licenses_t *licence);
 extern uint32_t balanced_grace_time(job_record_t *job);

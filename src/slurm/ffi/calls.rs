@@ -214,8 +214,12 @@ impl<'l> Job<'l> {
 
     /// Gives the job a table of `count` priorities, or with 0 takes it away.
     pub fn size_priorities(self, count: usize) -> Option<Priorities<'l>> {
+        // SAFETY: it only reads the record.
+        let count = if unsafe { sys::balanced_can_keep_priorities(self.raw()) } { count } else { 0 };
         let fits = |table: &Priorities| {
-            table.priority_array().len() == count && table.last_update() > globals::partitions_changed_at()
+            count > 0
+                && table.priority_array().len() == count
+                && table.last_update() > globals::partitions_changed_at()
         };
         if let Some(table) = self.priorities().filter(fits) {
             return Some(table);

@@ -77,7 +77,7 @@ records! {
         node_cnt: u32, nodes: Text<'l>,
         total_cpus / set_total_cpus: u32, sched_nodes: Text<'l>,
         mcs_label: Text<'l>, burst_buffer: Text<'l>, extra: Text<'l>, reboot: u32, req_switch: u32,
-        warn_flags: u32, warn_time: u32, step_list: List<'l, Job<'l>>,
+        warn_flags: u32, warn_time: u32, step_list: List<'l, ()>,
     }
 
     Details = job_details_t {

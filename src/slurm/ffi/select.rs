@@ -29,7 +29,9 @@ impl Chosen<'_> {
     /// When and where the job could start as running jobs end.
     pub fn will_run(&self, held: &Held, question: WillRun) -> Option<(Time, NodeSet)> {
         let WillRun { within, counts, from, without } = question;
-        let nodes = OwnedBits::new(held, within);
+        // A node may have been deleted since the snapshot, and the select plugin expects no hole.
+        let existing: NodeSet = within.ones().filter(|&node| held.node(node).is_some()).collect();
+        let nodes = OwnedBits::new(held, &existing);
         let mut window = sys::will_run_data_t { start: from.unwrap_or(0), ..Default::default() };
         let mut exclusions = sys::resv_exc_t::default();
         let (old_start, old_cpus) = (self.start_time(), self.total_cpus());

@@ -109,7 +109,7 @@ impl<T> Wrap<*mut sys::list_t> for List<'_, T> {
     }
 }
 
-impl<'l, T: Record> List<'l, T> {
+impl<T: Copy> List<'_, T> {
     /// Whether there is a list at all, which for some fields means more than what it holds.
     pub fn exists(self) -> bool {
         !self.raw.is_null()
@@ -119,7 +119,9 @@ impl<'l, T: Record> List<'l, T> {
         // SAFETY: the list lives as long as this handle.
         if self.exists() { unsafe { sys::list_count(self.raw) as usize } } else { 0 }
     }
+}
 
+impl<'l, T: Record> List<'l, T> {
     pub fn iter(self) -> impl Iterator<Item = T> + use<'l, T> {
         // SAFETY: the list lives as long as this handle, and so as long as the iterator.
         let mut cursor = unsafe { Cursor::new(self.raw) };

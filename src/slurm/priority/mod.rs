@@ -112,6 +112,8 @@ pub fn on_change(job: Job) -> u32 {
     faults::at("priority", Some(job.job_id()));
     job.apply_site_factor();
     if is_fixed(job) {
+        // The job may have gained partitions or QOSes, and Slurm reads the table without checking its length.
+        job.size_priorities(0);
         return job.priority();
     }
     // Slurm restarts a released job's age only where it enforces limits.

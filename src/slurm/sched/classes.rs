@@ -66,9 +66,11 @@ impl Classes {
 
     /// Slurm puts a job before those that it may preempt. Between partitions the tiers do that; between
     /// QOSes, this does.
-    pub fn precedence(&self, job: Job) -> u32 {
-        let prey = job.qos_ptr().filter(|_| self.by_qos == Some(true)).and_then(|qos| qos.preempt_bitstr());
-        prey.map_or(0, |prey| prey.ones().count() as u32)
+    pub fn precedence(&self, held: &Held, job: Job) -> u32 {
+        let Some(qos) = job.qos_ptr().filter(|_| self.by_qos == Some(true)) else { return 0 };
+        // An update from the database replaces the bitmap under this lock alone.
+        let _lock = AssocLock::take(held);
+        qos.preempt_bitstr().map_or(0, |prey| prey.ones().count() as u32)
     }
 
     fn frees(&self, class: &Class) -> Option<Frees> {

@@ -180,7 +180,7 @@ impl Catalogue {
             line: site.line(index, advance),
             // Slurm's order: expedited requeues, preemptors, jobs in reservations, partition tiers.
             tier: u32::from(job.has_state_flag(sys::JOB_EXPEDITING)) << 31
-                | self.classes.precedence(**job).min(0x3fff) << 17
+                | self.classes.precedence(held, **job).min(0x3fff) << 17
                 | u32::from(inside.is_some()) << 16
                 | partition.priority_tier(),
             shape: self.shapes.intern(request),
