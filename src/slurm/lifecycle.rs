@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use log::{error, info};
 
 use super::books::{Books, books};
-use super::ffi::{globals, held_past_shutdown, layout, logger};
+use super::ffi::{OWNS_BF_ACTIVE, globals, held_past_shutdown, layout, logger};
 use super::keeper::Keeper;
 use super::worker::Worker;
 use super::{accounting, sched};
@@ -66,6 +66,7 @@ fn try_load(role: Role) -> Result<(), Box<dyn std::error::Error>> {
             books().sets_priorities = true;
         }
         Role::Sched => {
+            OWNS_BF_ACTIVE.store(true, Ordering::Relaxed);
             books().runs_cycles = true;
             running.sched_threads = sched::spawn()?;
         }

@@ -15,6 +15,10 @@ const SLICE: Duration = Duration::from_millis(15);
 
 static HELD_PAST_SHUTDOWN: AtomicBool = AtomicBool::new(false);
 
+/// Whether `bf_active` is ours. sched/backfill sets it to keep the jobs that it points to from being
+/// purged, so beside that plugin we must leave it alone.
+pub static OWNS_BF_ACTIVE: AtomicBool = AtomicBool::new(false);
+
 /// Proof that this thread holds the locks on jobs, and may read nodes and partitions.
 pub struct Held(PhantomData<*const ()>);
 
@@ -102,6 +106,7 @@ impl Held {
 pub struct Locks {
     held: Held,
     since: Instant,
+    is_counted: bool,
 }
 
 impl Locks {
@@ -110,10 +115,13 @@ impl Locks {
         if globals::is_shutting_down() {
             return None;
         }
-        count_as_active(true);
+        let is_counted = OWNS_BF_ACTIVE.load(Ordering::Relaxed);
+        if is_counted {
+            count_as_active(true);
+        }
         // SAFETY: our threads hold no lock of Slurm's when they get here, and Drop unlocks.
         unsafe { sys::lock_slurmctld(sys::balanced_scheduling_locks()) };
-        let locks = Self { held: Held(PhantomData), since: Instant::now() };
+        let locks = Self { held: Held(PhantomData), since: Instant::now(), is_counted };
         (!globals::is_shutting_down()).then_some(locks)
     }
 
@@ -136,11 +144,20 @@ impl Deref for Locks {
 impl Drop for Locks {
     fn drop(&mut self) {
         // SAFETY: taken by this thread in `take`; no handle outlives `self`.
-        unsafe { sys::unlock_slurmctld(sys::balanced_scheduling_locks()) };
-        count_as_active(false);
-        if globals::is_shutting_down() {
-            HELD_PAST_SHUTDOWN.store(true, Ordering::Relaxed);
+        unsafe { unlock(sys::balanced_scheduling_locks()) };
+        if self.is_counted {
+            count_as_active(false);
         }
+    }
+}
+
+/// # Safety
+/// This thread must hold exactly these locks.
+unsafe fn unlock(levels: sys::slurmctld_lock_t) {
+    // SAFETY: as the caller vouches.
+    unsafe { sys::unlock_slurmctld(levels) };
+    if globals::is_shutting_down() {
+        HELD_PAST_SHUTDOWN.store(true, Ordering::Relaxed);
     }
 }
 
@@ -168,7 +185,7 @@ pub fn with_node_read_lock<T>(read: impl FnOnce([Option<Bits>; 3]) -> T) -> Opti
     impl Drop for Guard {
         fn drop(&mut self) {
             // SAFETY: taken just below.
-            unsafe { sys::unlock_slurmctld(self.0) }
+            unsafe { unlock(self.0) }
         }
     }
     if globals::is_shutting_down() {

@@ -20,7 +20,7 @@ mod values;
 
 pub use bits::{Bits, OwnedBits, set_of};
 pub use calls::NodeCounts;
-pub use locks::{AssocLock, Held, JobCursor, Locks, held_past_shutdown, with_node_read_lock};
+pub use locks::{AssocLock, Held, JobCursor, Locks, OWNS_BF_ACTIVE, held_past_shutdown, with_node_read_lock};
 pub use overrides::{Choice, Chosen};
 pub use records::*;
 pub use select::WillRun;
