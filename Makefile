@@ -27,10 +27,10 @@ SHIM_FLAGS := -shared -fPIC -Wl,-z,lazy -Wl,--enable-new-dtags '-Wl,-rpath,$$ORI
 
 all: plugins splan
 
-# $(call plugins,FEATURE,FOLDER). install replaces a file, so a running slurmctld keeps the old one.
+# $(call plugins,FEATURE,FOLDER,RUSTC_OPTIONS). install replaces a file, so a running slurmctld keeps the old one.
 define plugins
 	$(CARGO) rustc --locked --release --lib --crate-type cdylib --no-default-features --features $(1) \
-		--target-dir $(TARGET)/plugin
+		--target-dir $(TARGET)/plugin -- $(3)
 	mkdir -p $(2)/as-backfill
 	install -m 755 $(TARGET)/plugin/release/libslurm_balanced.so $(2)/
 	for shim in priority sched; do \
@@ -43,9 +43,9 @@ endef
 plugins: slurm
 	$(call plugins,plugin,$(BALANCED_PLUGINS))
 
-# The tests' own build, which can be told to panic or pause.
+# The tests' own build, which can be told to panic or pause, and panics on overflow.
 faulty-plugins: slurm
-	$(call plugins,fault-injection,$(BALANCED_PLUGINS)-faulty)
+	$(call plugins,fault-injection,$(BALANCED_PLUGINS)-faulty,-C overflow-checks=on)
 
 splan:
 	$(CARGO) build --locked --release --bin splan

@@ -1,26 +1,34 @@
 //! Places at which a test can make the plugin panic or pause. They are empty in a release build.
 //!
 //! `BALANCED_FAULTS` names a file, read afresh at each place, with lines of the forms
-//! `panic STAGE`, `panic STAGE JOB` and `pause STAGE`. A pause lasts until its line is gone.
+//! `panic STAGE`, `pause STAGE`, either followed by a job id, and `enlarge RECORD`. A pause lasts
+//! until its line is gone.
 
-#[cfg(not(feature = "fault-injection"))]
-pub fn at(_stage: &str, _job: Option<u32>) {}
+use super::ffi::globals;
 
-#[cfg(feature = "fault-injection")]
+fn is_ordered(action: &str, subject: &str, job: Option<u32>) -> bool {
+    cfg!(feature = "fault-injection")
+        && std::env::var_os("BALANCED_FAULTS").is_some_and(|path| {
+            let order = format!("{action} {subject}");
+            let for_job = job.map(|job| format!("{order} {job}"));
+            let text = std::fs::read_to_string(path).unwrap_or_default();
+            text.lines().any(|line| line == order || Some(line) == for_job.as_deref())
+        })
+}
+
+#[inline]
 pub fn at(stage: &str, job: Option<u32>) {
-    use super::ffi::globals;
-
-    let Some(path) = std::env::var_os("BALANCED_FAULTS") else { return };
-    let is_ordered = |action: &str| {
-        let orders = [Some(format!("{action} {stage}")), job.map(|job| format!("{action} {stage} {job}"))];
-        let text = std::fs::read_to_string(&path).unwrap_or_default();
-        text.lines().any(|line| orders.iter().flatten().any(|order| order == line))
-    };
-    if is_ordered("pause") {
+    if is_ordered("pause", stage, job) {
         log::info!("paused at {stage}");
-        while is_ordered("pause") && !globals::is_shutting_down() {
+        while is_ordered("pause", stage, job) && !globals::is_shutting_down() {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
     }
-    assert!(!is_ordered("panic"), "injected fault at {stage}");
+    assert!(!is_ordered("panic", stage, job), "injected fault at {stage}");
+}
+
+/// The size of one of Slurm's records, or what it would be had our tree given it one more field.
+pub fn size_of_record<T>() -> usize {
+    let name = std::any::type_name::<T>().rsplit(':').next().unwrap_or_default();
+    size_of::<T>() + if is_ordered("enlarge", name, None) { size_of::<usize>() } else { 0 }
 }

@@ -8,6 +8,7 @@ use log::{error, info};
 use super::books::{books, look_up_names};
 use super::ffi::globals;
 use super::lease::Lease;
+use super::worker::contain;
 use super::{accounting, faults, priority};
 use crate::state::Store;
 
@@ -38,7 +39,7 @@ impl Keeper {
     pub fn tick(&mut self) -> Duration {
         let due_to_save = self.ticks.is_multiple_of(SAVE_EVERY_TICKS);
         self.ticks += 1;
-        self.update(false);
+        contain("charging usage", || self.update(false));
         if due_to_save {
             self.save();
         }

@@ -10,7 +10,7 @@ use log::{error, info};
 use super::books::{Books, books};
 use super::ffi::{OWNS_BF_ACTIVE, globals, held_past_shutdown, layout, logger};
 use super::keeper::Keeper;
-use super::worker::Worker;
+use super::worker::{Worker, contain};
 use super::{accounting, sched};
 use crate::settings::Settings;
 use crate::state::{State, Store};
@@ -136,7 +136,7 @@ pub fn unload(role: Role) {
     };
     if let Some(Running { keeper, keeper_thread, .. }) = guard.take_if(|_| !other_stays) {
         drop(keeper_thread);
-        unpoisoned(&keeper).save();
+        contain("saving", || unpoisoned(&keeper).save());
         if held_past_shutdown() {
             globals::save_everything();
         }

@@ -9,6 +9,7 @@ use std::mem::MaybeUninit;
 
 use super::{OwnedBits, sys};
 use crate::model::NodeSet;
+use crate::slurm::faults::size_of_record;
 
 /// Asks `dladdr1` for the symbol's table entry.
 const RTLD_DL_SYMENT: c_int = 1;
@@ -33,7 +34,10 @@ fn global_fits<T>(global: *const T) -> bool {
     // SAFETY: dladdr1 fills in `info`, and points `entry` at an ELF symbol if it finds one.
     unsafe {
         libc::dladdr1(global.cast(), info.as_mut_ptr(), &raw mut entry, RTLD_DL_SYMENT);
-        entry.cast::<libc::Elf64_Sym>().as_ref().is_none_or(|symbol| symbol.st_size == size_of::<T>() as u64)
+        entry
+            .cast::<libc::Elf64_Sym>()
+            .as_ref()
+            .is_none_or(|symbol| symbol.st_size == size_of_record::<T>() as u64)
     }
 }
 
@@ -41,7 +45,7 @@ fn global_fits<T>(global: *const T) -> bool {
 /// The record must come from Slurm's allocator, which keeps its size.
 unsafe fn has_our_size<T>(record: *mut T) -> bool {
     // SAFETY: as the caller vouches.
-    unsafe { sys::xsize(record.cast()) == size_of::<T>() }
+    unsafe { sys::xsize(record.cast()) == size_of_record::<T>() }
 }
 
 fn partitions_fit() -> bool {

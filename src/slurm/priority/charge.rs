@@ -35,7 +35,8 @@ pub fn charge(held: &Held, tidy: bool) -> Vec<Started> {
     let mut books = books();
     // A job may still end in this second, so stop short of it.
     let to = globals::now() - 1;
-    let from = books.charged_until.min(to);
+    // Moved on first, so that a pass which keeps panicking does not keep charging its first jobs.
+    let from = std::mem::replace(&mut books.charged_until, to).min(to);
     let settings = books.ranker.settings();
     let splits_equally = Kind::ALL
         .iter()
@@ -53,7 +54,6 @@ pub fn charge(held: &Held, tidy: bool) -> Vec<Started> {
             starts.extend((watches_starts && (from + 1..=to).contains(&job.start_time())).then_some(job));
         }
     }
-    books.charged_until = to;
     books.ranker.refresh_shares(to, waiting.iter().copied());
     books.tres_names = lock.tres_names();
     if books.ranker.settings().needs_width() {

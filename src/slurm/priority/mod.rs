@@ -15,6 +15,7 @@ pub use facts::{eligible_since, gres_count, time_limit};
 use super::books::{Books, books};
 use super::ffi::{Held, Job, globals, sys};
 use super::lease::Lease;
+use super::worker::contain;
 use super::{faults, flagged};
 use crate::model::Time;
 use crate::plan::Rank;
@@ -174,7 +175,10 @@ pub fn refresh(lease: &mut Lease, starts: &[Started]) -> Option<()> {
         {
             books().count_bypass(job.job_id(), since);
         }
-        update(held, job, now);
+        contain("ranking a job", || {
+            faults::at("refresh", Some(job.job_id()));
+            update(held, job, now)
+        });
         jobs += 1;
     })?;
     lease.release();

@@ -165,22 +165,26 @@ impl Desk<'_> {
             return Outcome::NoRoom;
         }
 
-        for index in 0..components.len() {
-            let component = &mut components[index];
+        // A panic between the first allocation and the last launch would strand the job, so whatever
+        // can be done before or after is.
+        for (index, component) in components.iter_mut().enumerate() {
             component.confine(&masks[index]);
+            component.set_priority(self.tickets[job.tag as usize + index].priority);
+            faults::at("commit", Some(component.job_id()));
+        }
+        for (index, component) in components.iter().enumerate() {
             let ticket = self.tickets[job.tag as usize + index];
-            component.set_priority(ticket.priority);
-            faults::at("commit", Some(job.id.0));
             if let Err(refusal) = self.allocate(held, component, ticket, parts[index].limit, backfill) {
                 components[..index].iter().for_each(|allocated| allocated.take_back(held));
                 return refusal.into();
             }
         }
         let records: SmallVec<[_; 1]> = components.into_iter().map(|component| *component).collect();
+        records.iter().for_each(|record| record.launch());
         self.awaited.note_start(job.id.0);
         held.touch_jobs();
         let statistics = held.statistics();
-        let launch = |record: crate::slurm::ffi::Job| {
+        let note = |record: crate::slurm::ffi::Job| {
             let partition = record.part_ptr().map(|partition| partition.name()).unwrap_or_default();
             let how = if backfill { " (backfill)" } else { "" };
             info!(
@@ -189,7 +193,7 @@ impl Desk<'_> {
                 partition.to_str(),
                 record.nodes().to_str()
             );
-            record.launch();
+            faults::at("launched", Some(record.job_id()));
             let count = u32::from(backfill);
             statistics.set_backfilled_jobs(statistics.backfilled_jobs().wrapping_add(count));
             statistics.set_last_backfilled_jobs(statistics.last_backfilled_jobs().wrapping_add(count));
@@ -198,7 +202,7 @@ impl Desk<'_> {
             );
             self.load.track(held, self.site, self.classes, record, self.now).clone()
         };
-        Outcome::Started(records.into_iter().map(launch).collect())
+        Outcome::Started(records.into_iter().map(note).collect())
     }
 
     fn nodes_of(&self, placement: &Placement) -> NodeSet {

@@ -91,10 +91,13 @@ impl Runner {
             None => {
                 JOB_IN_HAND.take().inspect(|&job| self.suspects.blame(job));
                 globals::pause_main_scheduler(false);
+                // The cycle may have started jobs.
+                globals::request_save();
                 // Whatever was half updated is read afresh.
                 self.scheduler = Scheduler::new();
                 self.estimates.is_outdated = false;
-                self.watch.end(Duration::from_millis(100), true, 0);
+                // As if it had held the locks for a while, so that a lasting fault does not flood the log.
+                self.watch.end(Duration::from_millis(100), false, 0);
             }
         }
     }
