@@ -1,5 +1,6 @@
 //! priority/balanced: turns job records into the core's facts, and its priorities into Slurm's.
 
+mod age;
 mod breakdown;
 mod charge;
 mod facts;
@@ -117,12 +118,7 @@ pub fn on_change(job: Job) -> u32 {
         job.size_priorities(0);
         return job.priority();
     }
-    // Slurm restarts a released job's age only where it enforces limits.
-    let keeps_age =
-        globals::enforces(sys::ACCOUNTING_ENFORCE_LIMITS) || has_flag(sys::PRIORITY_FLAGS_ACCRUE_ALWAYS);
-    if let Some(details) = job.details().filter(|_| job.priority() == 0 && !keeps_age) {
-        details.set_accrue_time(0);
-    }
+    age::restart_if_banked(job);
     let mut books = books();
     // Ranking for a later moment than the rest of the queue would reward editing a job.
     let as_of = books.ranked_at;
