@@ -18,6 +18,7 @@ use slurm_balanced::replay::log::Log;
 use slurm_balanced::replay::measures::Measures;
 use slurm_balanced::replay::{Changes, Machine, Workload, replay, sample};
 use slurm_balanced::settings::Settings;
+use slurm_balanced::{model::Kind, priority::Ranker, state::State};
 
 const QUICK_INPUTS: u64 = 1500;
 const HANG: Duration = Duration::from_secs(30);
@@ -198,5 +199,32 @@ fn slurm_conf_for_check_and_import() {
         fs::write(&file, bytes).unwrap();
         let Ok(conf) = SlurmConf::read(file.path()) else { return false };
         multifactor::import(&conf, Some(10)).is_ok() & Review::of(&conf).is_valid()
+    });
+}
+
+#[test]
+fn state_file() {
+    const SAMPLE: &str = include_str!("samples/state-v1");
+    fuzz(SAMPLE.into(), |bytes| State::decode(bytes).is_ok());
+}
+
+/// The checksum stops nearly all damage, so here it is made to match.
+#[test]
+fn state_file_with_a_valid_checksum() {
+    let (_, body) = include_str!("samples/state-v1").split_once('\n').unwrap();
+    fuzz(body.into(), |body| {
+        let header = format!("slurm-balanced-state 1 {:08x}\n", crc32fast::hash(body));
+        let Ok(state) = State::decode(&[header.as_bytes(), body].concat()) else { return false };
+        let mut ranker = Ranker::new(Settings::parse("fs_interval=60,runtime_estimate=history").unwrap());
+        let credentials = ranker.credentials(["1001", "100", "main", "physics"]);
+        let Ranker { names, ledger, history, .. } = &mut ranker;
+        ledger.restore(&state.ledger, names);
+        history.restore(&state.history, names);
+        ledger.charge(credentials, 1.0, state.charged_until, 1_700_060_000);
+        history.learn(credentials.of(Kind::User), 3600, 10);
+        let saved =
+            State { ledger: ledger.save(names, 1_700_060_000), history: history.save(names), ..state };
+        assert!(State::decode(&saved.encode()).is_ok(), "what was restored can be saved and read again");
+        (1..=3600).contains(&ranker.expected_runtime(credentials, 3600))
     });
 }

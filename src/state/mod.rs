@@ -62,11 +62,16 @@ impl State {
         }
         let is_whole = fields.next() == Some(&format!("{:08x}", crc32fast::hash(body)));
         let state = is_whole.then(|| serde_json::from_slice::<State>(body).ok()).flatten();
-        state.filter(State::has_sane_times).ok_or(StateError::Damaged)
+        state.filter(State::is_sane).ok_or(StateError::Damaged)
     }
 
-    fn has_sane_times(&self) -> bool {
+    /// Whether its times and amounts are safe to calculate with.
+    fn is_sane(&self) -> bool {
+        let mut amounts = self.ledger.iter().flat_map(|window| {
+            window.usage.iter().flat_map(|by_name| by_name.values()).chain([&window.total])
+        });
         let windows = self.ledger.iter().flat_map(|window| [window.start, window.end]);
         windows.chain([self.charged_until]).all(|time| (0..1 << 40).contains(&time))
+            && amounts.all(|amount| (0.0..1e100).contains(amount))
     }
 }

@@ -4,6 +4,7 @@ mod accounting;
 mod backfill;
 mod drop_in;
 mod fair_share;
+mod faults;
 mod kth_workload;
 mod node_states;
 mod placement;

@@ -97,6 +97,7 @@ impl Scheduler {
 
     /// Returns when the next cycle is needed, or None if this one could not run.
     fn run(&mut self, lease: &mut Lease, suspects: &Suspects) -> Option<Time> {
+        faults::at("cycle", None);
         lease.hold()?;
         let began = Instant::now();
         let (rules_changed_at, old_load) = (globals::rules_changed_at(), self.load.signature);

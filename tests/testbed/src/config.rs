@@ -36,6 +36,7 @@ pub struct Config {
     pub(crate) accounting: bool,
     pub(crate) accounting_setup: Vec<String>,
     pub(crate) fake_time: Option<String>,
+    pub(crate) faulty: bool,
     pub(crate) backup: bool,
     pub(crate) daemonized: bool,
     pub(crate) multi_user: bool,

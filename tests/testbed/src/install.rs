@@ -95,6 +95,10 @@ pub(crate) fn identity_library() -> PathBuf {
     compile("identity", include_str!("../c/identity.c"), &["-shared".into(), "-fPIC".into()], ())
 }
 
+pub(crate) fn spy_library() -> PathBuf {
+    compile("spy", include_str!("../c/spy.c"), &["-shared".into(), "-fPIC".into(), "-ldl".into()], ())
+}
+
 pub(crate) fn driver() -> PathBuf {
     let prefix = slurm_prefix().display().to_string();
     let flags = [

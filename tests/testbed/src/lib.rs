@@ -22,6 +22,7 @@ mod config;
 mod controller;
 mod database;
 mod driver;
+mod faults;
 mod hostlist;
 mod install;
 mod log;

@@ -61,12 +61,13 @@ fn plugin_settings(plugins: Plugins) -> String {
     format!("PriorityType=priority/{priority} SchedulerType=sched/{sched}")
 }
 
-fn plugin_path(plugins: Plugins) -> String {
+fn plugin_path(config: &Config) -> String {
     let stock = slurm_prefix().join("lib/slurm").display().to_string();
-    match plugins {
+    let ours = || format!("{}{}", plugin_dir().display(), if config.faulty { "-faulty" } else { "" });
+    match config.plugins {
         Plugins::Stock => stock,
-        Plugins::AsBackfill => format!("{0}/as-backfill:{0}:{stock}", plugin_dir().display()),
-        _ => format!("{}:{stock}", plugin_dir().display()),
+        Plugins::AsBackfill => format!("{0}/as-backfill:{0}:{stock}", ours()),
+        _ => format!("{}:{stock}", ours()),
     }
 }
 
@@ -96,7 +97,7 @@ fn settings(config: &Config, site: &Site) -> Config {
     }
     let gres_types: BTreeSet<_> = config.nodes.iter().flat_map(gres_of).map(|gres| gres.name).collect();
     let base = Config::new()
-        .set("PluginDir", &plugin_path(config.plugins))
+        .set("PluginDir", &plugin_path(config))
         .set("GresTypes", &Vec::from_iter(gres_types).join(","));
     let defaults = defaults.split_whitespace().filter_map(|pair| pair.split_once('='));
     let chosen = config.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
