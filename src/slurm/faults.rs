@@ -18,11 +18,10 @@ fn is_ordered(action: &str, subject: &str, job: Option<u32>) -> bool {
 
 #[inline]
 pub fn at(stage: &str, job: Option<u32>) {
-    if is_ordered("pause", stage, job) {
+    // Said over and over, since a test may lift a pause and order it again before we look.
+    while is_ordered("pause", stage, job) && !globals::is_shutting_down() {
         log::info!("paused at {stage}");
-        while is_ordered("pause", stage, job) && !globals::is_shutting_down() {
-            std::thread::sleep(std::time::Duration::from_millis(5));
-        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
     }
     assert!(!is_ordered("panic", stage, job), "injected fault at {stage}");
 }

@@ -41,11 +41,12 @@ fn extreme_jobs_neither_overflow_nor_block_others() {
     let submit = |change: &str| {
         let job = cluster.sbatch("--hold -N2 --exclusive -t600");
         let before = cluster.job(job);
-        // Slurm may complain of a change that it has made.
+        // Slurm complains of some such jobs, and still does as it is told.
         let answer = cluster.try_run("scontrol", &format!("update JobId={job} {change}"));
         let request = |job: &Job| FIELDS.map(|field| job.find(field).map(str::to_owned));
         assert_ne!(request(&cluster.job(job)), request(&before), "{change}: {answer:?}");
-        cluster.scontrol(&format!("release {job}"));
+        let answer = cluster.try_run("scontrol", &format!("release {job}"));
+        assert!(!cluster.job(job).reason().starts_with("JobHeld"), "{change}: {answer:?}");
         job
     };
     let extremes = EXTREMES.map(submit);
@@ -93,17 +94,17 @@ const TRICKS: [(&str, &[&str], &[&str]); 9] = [
     ("--array=1-9%2", &["update JobId=JOB StartTime=now+9days"], &["update JobId=JOB StartTime=now"]),
     ("--array=1-9%2", &["update JobId=JOB Dependency=afterany:BLOCKER"], &["update JobId=JOB Dependency="]),
     ("-t9999", &[], &["update JobId=JOB TimeLimit=1"]),
-    ("-N2", &[], &["update JobId=JOB NumNodes=1-1"]),
+    ("-N2", &[], &["update JobId=JOB NumNodes=1-1 NumTasks=1 NumCPUs=1"]),
 ];
 
 #[test]
 fn age_cannot_be_banked() {
     let [user, ..] = other_users();
     let config = fragile("n[1-2]").params("res=0,history=1,queuetime=60,interval=1").multi_user();
-    let mut cluster =
-        config.partition("main", "Nodes=ALL Default=YES MaxTime=999 MaxNodes=1").fake_time("+0").start();
-    let requeued = cluster.wait_started_by_us(cluster.sbatch_as(user, "-t999 --requeue")).job;
-    cluster.scontrol("update NodeName=ALL State=DRAIN Reason=test");
+    let config = config.partition("main", "Nodes=n[1-2] Default=YES MaxTime=999 MaxNodes=1");
+    let config = config.nodes("s1", "CPUs=1").partition("side", "Nodes=s1");
+    let mut cluster = start_drained(config.fake_time("+0"));
+    let requeued = cluster.sbatch_as(user, "-p side -t9 --requeue");
     let blocker = cluster.sbatch("--hold");
     let order = |cluster: &Cluster, job: JobId, commands: &[&str]| {
         for command in commands {
@@ -124,6 +125,9 @@ fn age_cannot_be_banked() {
     let [honest, edited] = ["-t2"; 2].map(|options| cluster.sbatch_as(user, options));
     cluster.set_fake_time("+60m");
     jobs.iter().zip(TRICKS).for_each(|(&job, (.., unpark))| order(&cluster, job, unpark));
+    cluster.scontrol("update NodeName=s1 State=RESUME");
+    cluster.wait_started_by_us(requeued);
+    cluster.scontrol("update PartitionName=side State=DOWN");
     order(&cluster, requeued, &["requeue JOB", "update JobId=JOB StartTime=now"]);
     order(&cluster, edited, &["update JobId=JOB Comment=hurry", "update JobId=JOB TimeLimit=1"]);
     let_cycles_pass(&cluster);
