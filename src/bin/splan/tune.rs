@@ -125,7 +125,7 @@ fn render(results: &Results, output: &Output) -> String {
         [&format!("The later {} jobs", tuned.later.tuned.all.jobs), "baseline", "tuned"].map(String::from);
     let table = output.table(&header, &overall_rows(&[&tuned.later.baseline, &tuned.later.tuned]), 1);
     format!(
-        "\n{table}\nGain in {aim} over {baseline}: {gain_later:.2}x on the later jobs, {gain_earlier:.2}x on the earlier.\n{conclusion}"
+        "Best candidate: {candidate}\n\n{table}\nGain in {aim} over {baseline}: {gain_later:.2}x on the later jobs, {gain_earlier:.2}x on the earlier.\n{conclusion}"
     )
 }
 
