@@ -121,6 +121,7 @@ fn render(results: &Results, output: &Output) -> String {
             output.paint(HEADING, results.line.as_deref().unwrap_or_default())
         ),
     };
+    let candidate = harmless::terminal(&tuned.candidate);
     let header =
         [&format!("The later {} jobs", tuned.later.tuned.all.jobs), "baseline", "tuned"].map(String::from);
     let table = output.table(&header, &overall_rows(&[&tuned.later.baseline, &tuned.later.tuned]), 1);
