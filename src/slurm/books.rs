@@ -3,12 +3,12 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use once_cell::sync::Lazy;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ffi::{Job, Partition, globals};
 use crate::model::{Credentials, Kind, Time};
 use crate::priority::Ranker;
-use crate::settings::{OTHERS, Settings, StockOptions};
+use crate::settings::{OTHERS, ReservationPolicy, Settings, StockOptions};
 use crate::state::State;
 
 static BOOKS: Lazy<Mutex<Books>> =
@@ -36,7 +36,10 @@ pub struct Books {
     pub ranked_at: Time,
     /// By job: when it became eligible, and how often it has been passed over since.
     pub bypass: FxHashMap<u32, (Time, u32)>,
-    pub holders: Vec<u32>,
+    holders: Vec<u32>,
+    pinned: FxHashSet<u32>,
+    /// By user and group id. A user's next job mostly has the same partition and account.
+    last_credentials: FxHashMap<(u32, u32), Credentials>,
     /// Slurm's fair-share factor, by association.
     pub fstree: FxHashMap<u32, f64>,
     /// The names of Slurm's trackable resources, in its order.
@@ -53,7 +56,7 @@ impl Books {
         ranker.ledger.restore(&state.ledger, &mut ranker.names);
         ranker.history.restore(&state.history, &mut ranker.names);
         ranker.refresh_shares(globals::now(), std::iter::empty());
-        Self {
+        let mut books = Self {
             ranker,
             written: settings,
             stock: StockOptions::parse(&globals::conf().sched_params().to_str()),
@@ -63,12 +66,18 @@ impl Books {
             charged_until: state.charged_until,
             ranked_at: globals::now(),
             bypass: state.bypass.into_iter().map(|(job, since, count)| (job, (since, count))).collect(),
-            holders: state.holders,
+            holders: Vec::new(),
+            pinned: FxHashSet::default(),
+            last_credentials: FxHashMap::default(),
             fstree: FxHashMap::default(),
             tres_names: Vec::new(),
             gres_totals: FxHashMap::default(),
             awaited_licences: FxHashMap::default(),
+        };
+        if books.written.reservation_policy == ReservationPolicy::Sticky {
+            books.set_holders(state.holders);
         }
+        books
     }
 
     pub fn state(&self) -> State {
@@ -84,9 +93,33 @@ impl Books {
     }
 
     pub fn credentials(&mut self, job: Job, partition: Partition) -> Credentials {
-        let (mut user, mut group) = (itoa::Buffer::new(), itoa::Buffer::new());
-        let (class, account) = (partition.name().to_str(), job.account().to_str());
-        self.ranker.credentials([user.format(job.user_id()), group.format(job.group_id()), &class, &account])
+        let (ids, class, account) = ((job.user_id(), job.group_id()), partition.name(), job.account());
+        let is_same = |last: &&Credentials| {
+            let name = |kind| self.ranker.names.name(kind, last.of(kind)).as_bytes();
+            name(Kind::Class) == class.0 && name(Kind::Account) == account.0
+        };
+        if let Some(&last) = self.last_credentials.get(&ids).filter(is_same) {
+            return last;
+        }
+        let (user, group) = (ids.0.to_string(), ids.1.to_string());
+        let credentials = self.ranker.credentials([&user, &group, &class.to_str(), &account.to_str()]);
+        self.last_credentials.insert(ids, credentials);
+        credentials
+    }
+
+    pub fn holders(&self) -> &[u32] {
+        &self.holders
+    }
+
+    pub fn set_holders(&mut self, holders: Vec<u32>) {
+        self.pinned = holders.iter().copied().filter(|_| self.stock.main_scheduler).collect();
+        self.holders = holders;
+    }
+
+    /// Slurm's main scheduler would hand a sticky reservation's nodes to whoever overtook it, so its
+    /// holder is lifted above all others.
+    pub fn is_pinned(&self, job: Job) -> bool {
+        !self.pinned.is_empty() && self.pinned.contains(&job.job_id())
     }
 
     pub fn count_bypass(&mut self, job: u32, eligible_since: Time) {

@@ -5,9 +5,6 @@ use std::time::Duration;
 use super::ffi::{Held, Job, JobCursor, Locks, globals};
 use super::worker::JOB_IN_HAND;
 
-/// How many jobs a walk visits between looks at the clock.
-const BATCH: usize = 32;
-
 #[derive(Default)]
 pub struct Lease {
     locks: Option<Locks>,
@@ -49,11 +46,14 @@ impl Lease {
         let mut cursor = JobCursor::new(self.hold()?);
         loop {
             let held = self.hold()?;
-            for _ in 0..BATCH {
-                let job = cursor.next(held);
-                JOB_IN_HAND.set(job.map(Job::job_id));
-                let Some(job) = job else { return Some(()) };
+            let batch = cursor.next_batch(held);
+            for &job in &batch {
+                JOB_IN_HAND.set(Some(job.job_id()));
                 visit(held, job);
+            }
+            JOB_IN_HAND.set(None);
+            if batch.is_empty() {
+                return Some(());
             }
         }
     }

@@ -64,8 +64,7 @@ fn columns(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>, 
     let shown = parts.iter().map(|part| **part).sum::<f64>() + f64::from(*site) - site_factor
         + super::adjustment(job);
     // A lift belongs to waiting. Rounding and compression go where they change least.
-    let is_lifted =
-        books.ranker.sum(&books.ranker.basis(&facts), &situation).1 || books.holders.contains(&job.job_id());
+    let is_lifted = books.ranker.sum(&books.ranker.basis(&facts), &situation).1 || books.is_pinned(job);
     let largest = (0..parts.len()).max_by(|&a, &b| parts[a].abs().total_cmp(&parts[b].abs()));
     let rest_goes_to = largest.filter(|_| !is_lifted).unwrap_or(parts.len() - 1);
     // At the floor of 1, sprio's own floor does the rest.

@@ -52,8 +52,7 @@ fn ranks(books: &mut Books, job: Job, now: Time) -> Ranks {
                     .and_then(|table| table.priority_array().get(ranks.len()))
                     .unwrap_or(job.priority())
                     .into()
-            } else if books.stock.main_scheduler && books.holders.contains(&job.job_id()) {
-                // Slurm's main scheduler would hand a sticky reservation's nodes to whoever overtook it.
+            } else if books.is_pinned(job) {
                 number::pinned(situation.waited) + adjustment(job)
             } else {
                 books.ranker.priority(&books.ranker.basis(&facts), &situation) + adjustment(job)

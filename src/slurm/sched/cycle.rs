@@ -59,7 +59,7 @@ impl Scheduler {
             limits_block: stock.limits_block,
             ..Policy::new(&books.written)
         });
-        planner.set_holders(&books.holders.iter().map(|&id| JobId(id)).collect::<Vec<_>>());
+        planner.set_holders(&books.holders().iter().map(|&id| JobId(id)).collect::<Vec<_>>());
         let mut load = Load::default();
         load.soft_limits = stock.soft_time_min;
         Self {
@@ -153,7 +153,7 @@ impl Scheduler {
                 main_scheduler: self.stock.main_scheduler,
             };
             again |= self.board.publish(lease, &outcome, survey)?;
-            books().holders = self.planner.holders().iter().map(|id| id.0).collect();
+            books().set_holders(self.planner.holders().iter().map(|id| id.0).collect());
         }
         let held = lease.hold()?;
         if !globals::conf().bb_type().is_empty() {
