@@ -127,11 +127,42 @@ fn assert_charged(cluster: &Cluster, hours: i64, hours_left: i64) {
     }
 }
 
-fn restart_at(cluster: &mut Cluster, hours: i64, change: impl FnOnce(Config) -> Config) {
+fn restart_at(cluster: &mut Cluster, clock: &str, change: impl FnOnce(Config) -> Config) {
     assert_eq!(cluster.stop_controller(), 0);
-    cluster.edit(|config| change(config).fake_time(&format!("+{}", hours * HOUR)));
+    cluster.edit(|config| change(config).fake_time(clock));
     cluster.start_controller();
     wait_charged(cluster, cluster.now() - HOUR / 2);
+}
+
+#[test]
+fn each_reset_period_ends_on_the_same_day_as_under_the_stock_plugins() {
+    let steps = [
+        ("2031-03-29", "WEEKLY", false),
+        ("2031-03-30", "WEEKLY", true),
+        ("2031-03-31", "MONTHLY", false),
+        ("2031-04-01", "MONTHLY", true),
+        ("2031-06-30", "QUARTERLY", false),
+        ("2031-07-01", "QUARTERLY", true),
+        ("2031-12-31", "YEARLY", false),
+        ("2032-01-01", "YEARLY", true),
+        ("2032-01-03", "NONE", false),
+        ("2032-01-04", "NOW", true),
+    ];
+    let config = without_decay()
+        .fake_time("@2031-03-27 12:00:00")
+        .set("PriorityFlags", "MAX_TRES")
+        .partition("main", "Nodes=ALL Default=YES TRESBillingWeights=CPU=1,Mem=3G");
+    on_both(config, |cluster| {
+        allocate(cluster, "account=open tasks=2 mem=1024 minutes=500000");
+        for (day, period, resets) in steps {
+            restart_at(cluster, &format!("@{day} 12:00:00"), |config| {
+                config.set("PriorityUsageResetPeriod", period)
+            });
+            // A reset leaves only the day since the step before, billed for the memory alone.
+            let days = usage(cluster)["open UsageRaw"] / (3.0 * 24.0 * 60.0);
+            assert!(if resets { (days - 1.0).abs() < 0.01 } else { days > 1.9 }, "{days} days on {day}");
+        }
+    });
 }
 
 #[test]
@@ -141,7 +172,7 @@ fn a_site_switches_to_the_stock_plugins_and_back_with_its_usage_intact() {
     assert!(cluster.started_by_us(job));
     skip_to(&mut cluster, 10);
     for (hours, plugins) in [(20, Plugins::Stock), (30, Plugins::Ours)] {
-        restart_at(&mut cluster, hours, |config| config.plugins(plugins));
+        restart_at(&mut cluster, &format!("+{hours}h"), |config| config.plugins(plugins));
         assert_charged(&cluster, hours, 100 - hours);
     }
     end(&cluster, job);
@@ -155,7 +186,7 @@ fn usage_and_limits_outlast_a_slurmdbd_outage_with_a_restart_in_it() {
         let first = allocate(cluster, "account=open tasks=4");
         let second = cluster.sbatch("-Aopen -t10");
         assert_eq!(obstacle(cluster, second), "AssocGrpJobsLimit");
-        restart_at(cluster, 10, |config| config);
+        restart_at(cluster, "+10h", |config| config);
         assert_charged(cluster, 10, 90);
 
         cluster.start_slurmdbd();
