@@ -6,7 +6,9 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
+use std::ptr::null_mut;
 
+use super::values::replace;
 use super::{OwnedBits, sys};
 use crate::model::NodeSet;
 use crate::slurm::faults::size_of_record;
@@ -30,7 +32,7 @@ pub fn mismatch() -> Option<&'static str> {
 }
 
 fn global_fits<T>(global: *const T) -> bool {
-    let (mut info, mut entry) = (MaybeUninit::uninit(), std::ptr::null_mut::<c_void>());
+    let (mut info, mut entry) = (MaybeUninit::uninit(), null_mut::<c_void>());
     // SAFETY: dladdr1 fills in `info`, and points `entry` at an ELF symbol if it finds one.
     unsafe {
         libc::dladdr1(global.cast(), info.as_mut_ptr(), &raw mut entry, RTLD_DL_SYMENT);
@@ -59,10 +61,10 @@ fn partitions_fit() -> bool {
 }
 
 fn jobs_fit() -> bool {
-    // SAFETY: Slurm makes and deletes a record that nobody else knows. Each field is read only
+    // SAFETY: Slurm makes a record that nobody else knows, and we free its parts. Each field is read only
     // after the size, or the fields around it, have been found as expected.
     unsafe {
-        let job = sys::job_record_create();
+        let mut job = sys::job_record_create();
         let fits = has_our_size(job)
             && ((*job).magic, (*job).array_task_id, (*job).site_factor)
                 == (sys::JOB_MAGIC, sys::NO_VAL, sys::NICE_OFFSET)
@@ -70,7 +72,14 @@ fn jobs_fit() -> bool {
             && has_our_size((*job).details)
             && (*(*job).details).magic == sys::DETAILS_MAGIC
             && (*(*job).details).submit_time > 0;
-        sys::job_record_delete(job.cast());
+        // From 25.11 Slurm's own deletion calls the topology plugin, which is not loaded yet. A record
+        // that we cannot read is leaked, since slurmctld is about to exit.
+        if fits {
+            sys::list_destroy((*job).step_list);
+            replace(&raw mut (*job).prio_factors, null_mut());
+            replace(&raw mut (*job).details, null_mut());
+            replace(&raw mut job, null_mut());
+        }
         fits
     }
 }
@@ -80,11 +89,8 @@ fn nodes_fit() -> bool {
     let mut index = 0;
     // SAFETY: nothing changes the table while slurmctld loads its plugins.
     unsafe {
-        let node = if sys::node_record_table_ptr.is_null() {
-            std::ptr::null_mut()
-        } else {
-            sys::next_node(&raw mut index)
-        };
+        let node =
+            if sys::node_record_table_ptr.is_null() { null_mut() } else { sys::next_node(&raw mut index) };
         node.is_null() || has_our_size(node)
     }
 }
