@@ -37,8 +37,7 @@ fn assert_kept_back(cluster: &Cluster, job: JobId) {
 
 #[test]
 fn jobs_change() {
-    let cluster =
-        fragile("n[1-2]").partition("a", "Nodes=ALL Default=YES").partition("b", "Nodes=n2").start();
+    let cluster = fragile("n[1-2]").start();
     let [cancelled, other] = race(&cluster, ["-t1"; 2], |[job, _]| cluster.cancel(job));
     assert!(!cluster.started_by_us(cancelled) && cluster.started_by_us(other));
     cluster.cancel(other);
@@ -48,7 +47,7 @@ fn jobs_change() {
     }
     let grown = race_with(&cluster, "-t1", "update JobId=JOB NumNodes=2-2 NumTasks=2 NumCPUs=2");
     assert_starts_on(&cluster, grown, &["n1", "n2"]);
-    assert_starts_on(&cluster, race_with(&cluster, "-t1", "update JobId=JOB Partition=b"), &["n2"]);
+    assert_starts_on(&cluster, race_with(&cluster, "-t1", "update JobId=JOB ReqNodeList=n2"), &["n2"]);
     assert_starts_on(&cluster, race_with(&cluster, "-t1", "update JobId=JOB ExcNodeList=n1"), &["n2"]);
 
     let [array] = race(&cluster, ["-t1 --array=1-4"], |[array]| {
@@ -84,11 +83,11 @@ fn nodes_and_partitions_change() {
     assert_kept_back(&cluster, race_with(&cluster, "-t9 -p new", "update PartitionName=new MaxTime=5"));
     assert_kept_back(&cluster, race_with(&cluster, "-t1 -p new", "update PartitionName=new State=DOWN"));
     cluster.scontrol("update PartitionName=new State=UP");
-    let [moved] = race(&cluster, ["-t1 -p new"], |[job]| {
-        cluster.scontrol(&format!("update JobId={job} Partition=main"));
+    let [_, other] = race(&cluster, ["-t1 -p new", "-t1"], |[job, _]| {
+        cluster.cancel(job);
         cluster.scontrol("delete PartitionName=new");
     });
-    assert_eq!(cluster.wait_started_by_us(moved).partition, "main");
+    assert_eq!(cluster.wait_started_by_us(other).partition, "main");
     assert_no_panic(&cluster);
 }
 
@@ -129,16 +128,17 @@ fn qoses_and_accounts_change() {
     for (options, change) in [
         ("-t1 -q capped", "modify qos capped set GrpJobs=0"),
         ("-t1 -A capped", "modify account capped set GrpJobs=0"),
-        ("-t1 -q doomed", "delete qos doomed"),
     ] {
         assert_kept_back(&cluster, race(&cluster, [options], |_| change_database(change))[0]);
     }
-    let [orphan] = race(&cluster, ["-t1 -A doomed"], |[job]| {
-        // The database keeps an account for as long as it knows of a job in it.
-        cluster.scontrol(&format!("update JobId={job} Account=kept"));
-        cluster.wait_until("the account is deleted", || {
-            cluster.try_run("sacctmgr", "--immediate delete account doomed").is_ok()
-        });
+    let [orphan] = race(&cluster, ["-t1 -A doomed -q doomed"], |[job]| {
+        // The database keeps an account or a QOS for as long as it knows of a job in it.
+        cluster.scontrol(&format!("update JobId={job} Account=kept QOS=normal"));
+        for kind in ["account", "qos"] {
+            let delete = || cluster.try_run("sacctmgr", &format!("--immediate delete {kind} doomed")).is_ok();
+            cluster.wait_until("the database lets go of it", delete);
+        }
+        cluster.wait_until("slurmctld has heard", || !known().contains("QOS=doomed"));
     });
     cluster.wait_started_by_us(orphan);
     assert_no_panic(&cluster);
