@@ -3,6 +3,7 @@
 //! The `res` and `cred` classes depend on the job alone, so a host works them out once, as a
 //! [`Basis`], and asks for the priority again as time passes and usage changes.
 
+mod column;
 mod history;
 mod ledger;
 pub mod number;
@@ -11,6 +12,7 @@ mod tests;
 
 use smallvec::SmallVec;
 
+pub use column::Column;
 pub use history::{History, SavedHistory};
 pub use ledger::{Ledger, SavedWindow};
 

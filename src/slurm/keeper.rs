@@ -62,7 +62,7 @@ impl Keeper {
         let starts = priority::charge(lease.hold()?, self.ticks.is_multiple_of(SAVE_EVERY_TICKS));
         let overdue = {
             let books = books();
-            (globals::now() - books.ranked_at).abs() > 2 * books.written.interval
+            (globals::now() - books.ranked_at).abs() > 3 * books.written.interval
         };
         if sets_priorities && (at_start || overdue || !runs_cycles) {
             priority::refresh(&mut lease, if runs_cycles { &[] } else { &starts })?;

@@ -10,7 +10,7 @@ use super::subject::Subject;
 use crate::live::jobs::Job;
 use crate::live::{LiveError, Site, client};
 use crate::model::{CPUS, LANES, MEMORY, UNLIMITED};
-use crate::priority::{Facts, Ranker, Situation, number};
+use crate::priority::{Column, Facts, Ranker, Situation, number};
 use crate::settings::{Class, Factor, RuntimeEstimate};
 
 #[derive(Debug, Serialize)]
@@ -21,35 +21,8 @@ pub struct Part {
     pub points: f64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Column {
-    JobSize,
-    Assoc,
-    Partition,
-    Qos,
-    FairShare,
-    Age,
-    Site,
-}
-
-impl Column {
-    const ALL: [Column; 7] =
-        [Self::JobSize, Self::Assoc, Self::Partition, Self::Qos, Self::FairShare, Self::Age, Self::Site];
-    /// The columns in that order, then the rest of [`Columns`].
-    const FORMAT: &str = "--format=%J %B %P %Q %F %A %S %N %Y %r";
-
-    fn of(factor: Option<Factor>) -> Self {
-        match factor.map(|factor| (factor, factor.class())) {
-            Some((Factor::Class, _)) => Self::Partition,
-            Some((Factor::Qos, _)) => Self::Qos,
-            Some((Factor::Bypass, _)) => Self::Site,
-            Some((_, Class::Cred)) => Self::Assoc,
-            Some((_, Class::Fairshare)) => Self::FairShare,
-            Some((_, Class::History)) => Self::Age,
-            Some((_, Class::Res)) | None => Self::JobSize,
-        }
-    }
-}
+/// The columns in the order of [`Column::ALL`], then the rest of [`Columns`].
+const FORMAT: &str = "--format=%J %B %P %Q %F %A %S %N %Y %r";
 
 /// One row of sprio.
 pub struct Columns {
@@ -65,7 +38,7 @@ pub fn columns(site: &Site, job: &Job) -> Result<Option<Columns>, LiveError> {
         return Ok(None);
     }
     let jobs = format!("--jobs={}", job.id);
-    let text = match client::run("sprio", &["--local", "--noheader", &jobs, Column::FORMAT]) {
+    let text = match client::run("sprio", &["--local", "--noheader", &jobs, FORMAT]) {
         // It has just started, or been held.
         Err(LiveError::Failed { message, .. }) if message.contains("Unable to find jobs") => return Ok(None),
         other => other?,

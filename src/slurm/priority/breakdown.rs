@@ -1,7 +1,8 @@
 //! A priority by factor: for `sprio`, whose columns must add up to it, and for the log.
 
 use super::{facts, has_flag, is_fixed, is_refreshed};
-use crate::settings::{Class, Factor};
+use crate::priority::Column;
+use crate::settings::Factor;
 use crate::slurm::books::{Books, books};
 use crate::slurm::faults;
 use crate::slurm::ffi::sprio::{Columns, Rows, sees_all_jobs};
@@ -42,36 +43,25 @@ pub fn breakdown(held: &Held, uid: u32) -> Rows {
 fn columns(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>, number: u32) -> Columns {
     let facts = facts::of(books, job, partition, qos);
     let situation = facts::situation(books, job, &facts, books.ranked_at);
-    let (mut columns, mut bypass) = (Columns::default(), 0.0);
+    let mut points = [0.0; Column::ALL.len()];
     for term in books.ranker.explain(&facts, &situation) {
-        *match (term.factor, term.factor.map_or(Class::Res, Factor::class)) {
-            (Some(Factor::Bypass), _) => &mut bypass,
-            (Some(Factor::Class), _) => &mut columns.partition,
-            (Some(Factor::Qos), _) => &mut columns.qos,
-            (_, Class::Res) => &mut columns.job_size,
-            (_, Class::Cred) => &mut columns.association,
-            (_, Class::Fairshare) => &mut columns.fair_share,
-            (_, Class::History) => &mut columns.age,
-        } += term.points;
+        points[Column::of(term.factor) as usize] += term.points;
     }
-    let site_factor = f64::from(job.site_factor()) - f64::from(sys::NICE_OFFSET);
-    columns.site = (site_factor + books.ranker.base() + bypass).round() as i32;
-
     // sprio shows whole numbers, and truncates their sum.
-    let Columns { age, association, fair_share, job_size, partition, qos, site } = &mut columns;
-    let mut parts = [job_size, association, fair_share, partition, qos, age];
-    parts.iter_mut().for_each(|part| **part = part.round() + 0.0);
-    let shown = parts.iter().map(|part| **part).sum::<f64>() + f64::from(*site) - site_factor
-        + super::adjustment(job);
+    let [mut parts @ .., bypass] = points.map(|points| points.round() + 0.0);
+    let site_factor = f64::from(job.site_factor()) - f64::from(sys::NICE_OFFSET);
+    let site = (site_factor + books.ranker.base() + bypass) as i32;
+    let shown = parts.iter().sum::<f64>() + f64::from(site) - site_factor + super::adjustment(job);
     // A lift belongs to waiting. Rounding and compression go where they change least.
     let is_lifted = books.ranker.sum(&books.ranker.basis(&facts), &situation).1 || books.is_pinned(job);
     let largest = (0..parts.len()).max_by(|&a, &b| parts[a].abs().total_cmp(&parts[b].abs()));
-    let rest_goes_to = largest.filter(|_| !is_lifted).unwrap_or(parts.len() - 1);
+    let rest_goes_to = largest.filter(|_| !is_lifted).unwrap_or(Column::Age as usize);
     // At the floor of 1, sprio's own floor does the rest.
     if number > 1 || shown > 1.0 {
-        *parts[rest_goes_to] += f64::from(number) - shown;
+        parts[rest_goes_to] += f64::from(number) - shown;
     }
-    columns
+    let [job_size, association, partition, qos, fair_share, age] = parts;
+    Columns { age, association, fair_share, job_size, partition, qos, site }
 }
 
 /// The terms of the job's priority in its first partition.

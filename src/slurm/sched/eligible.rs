@@ -5,7 +5,11 @@ use std::hash::{Hash, Hasher};
 use rustc_hash::FxHasher;
 
 use super::site::hash_bits;
+use crate::model::Seconds;
 use crate::slurm::ffi::{Chosen, Details, Held, Job, globals, sys};
+
+/// A cycle has seen a new job by then.
+const FIRST_LOOK: Seconds = 3;
 
 /// Reasons that already explain a hold.
 const HOLD_REASONS: [u32; 7] = [
@@ -29,13 +33,23 @@ pub fn is_free_to_run(held: &Held, job: Job, details: Details) -> bool {
         return false;
     }
     // A job with several reservations is tested in each of them later.
+    let was_untested = details.begin_time() == 0;
     let is_independent = job.resv_list().exists() || job.is_independent();
+    if is_independent && was_untested && is_new_array(job, details) {
+        details.set_begin_time(details.submit_time());
+    }
     if job.priority() == 0 && !HOLD_REASONS.contains(&job.state_reason()) && job.is_pending() {
         job.set_reason(held, sys::WAIT_HELD);
     } else if job.priority() != 0 && [sys::WAIT_HELD, sys::WAIT_HELD_USER].contains(&job.state_reason()) {
         job.set_reason(held, sys::WAIT_DEPENDENCY);
     }
     is_independent && job.priority() != 0 && job.is_pending()
+}
+
+/// Slurm dates other jobs' eligibility from their submission, but an array's from the first look that
+/// a scheduler takes at it. Jobs submitted in between would count as older.
+fn is_new_array(job: Job, details: Details) -> bool {
+    job.array_recs().is_some() && job.priority() != 0 && globals::now() - details.submit_time() <= FIRST_LOOK
 }
 
 /// Tests the partition, QOS, account and deadline. A job that fails has its reason set, or is cancelled.

@@ -21,6 +21,9 @@ pub const POLL: Duration = Duration::from_millis(10);
 const LEAST_REST: u32 = 2;
 const MOST_REST: u32 = 40;
 const LONGEST_REST: Duration = Duration::from_secs(2);
+/// A cycle that nothing calls for comes no sooner than this many times the last one's hold of the
+/// locks. That exceeds the default `interval` only beyond some 50,000 jobs.
+const IDLE_REST: u32 = 200;
 
 static WOKEN: AtomicBool = AtomicBool::new(false);
 
@@ -36,6 +39,7 @@ pub struct Watch {
     began: Instant,
     ended: Instant,
     rest: Duration,
+    idle_rest: Duration,
     rest_multiple: u32,
     wake_at: Time,
 }
@@ -58,6 +62,7 @@ impl Watch {
             began: now,
             ended: now,
             rest: Duration::ZERO,
+            idle_rest: Duration::ZERO,
             rest_multiple: LEAST_REST,
             wake_at: 0,
         }
@@ -71,7 +76,7 @@ impl Watch {
         let moved = |stamp: Option<Time>, old: Option<Time>| stamp.is_some() && stamp != old;
         WOKEN.load(Ordering::Relaxed)
             || now >= self.wake_at
-            || self.began.elapsed() >= interval
+            || self.began.elapsed() >= self.idle_rest.clamp(interval, interval * 2)
             || (pulse.counts, pulse.others_at) != (seen.counts, seen.others_at)
             || moved(pulse.jobs_at, seen.jobs_at)
             || moved(pulse.nodes_at, seen.nodes_at)
@@ -96,6 +101,7 @@ impl Watch {
         self.rest_multiple = if started_any { LEAST_REST } else { self.rest_multiple };
         self.rest = (held_locks_for * self.rest_multiple).min(LONGEST_REST.max(held_locks_for * LEAST_REST));
         self.rest_multiple = (self.rest_multiple * 2).min(MOST_REST);
+        self.idle_rest = held_locks_for * IDLE_REST;
         self.ended = Instant::now();
         self.wake_at = self.wake_at.min(wake_at);
     }
