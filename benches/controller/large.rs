@@ -8,9 +8,9 @@ use testbed::Phase;
 
 use crate::Run;
 use crate::cycles::{Cycle, coverage_row, whole_queue_row};
-use crate::load::query_times;
+use crate::load::{idle_share, query_times};
 use crate::rig::{Rig, Side, both};
-use crate::table::{Row, percentile, time};
+use crate::table::{Row, percent, percentile, time};
 use crate::workload::{Size, Workload};
 
 struct Survey {
@@ -21,6 +21,8 @@ struct Survey {
     query_p99: Duration,
     /// Only our plugin logs this.
     longest_lock: Option<Duration>,
+    idle_share: f64,
+    splan: Vec<Row>,
 }
 
 /// How many pending jobs show in `squeue --start`, and how many there are. Ours have a minute.
@@ -38,14 +40,32 @@ fn count_estimates(rig: &mut Rig, side: Side) -> (usize, usize) {
     }
 }
 
+fn time_splan(rig: &mut Rig) -> Vec<Row> {
+    let job = rig.driver.submit("nodes=8 tasks=512 minutes=600");
+    let limit = Duration::from_secs(if rig.size == Size::L { 5 } else { 1 });
+    let row = |command: &str| {
+        let began = Instant::now();
+        let status =
+            rig.cluster.command(env!("CARGO_BIN_EXE_splan"), command).output().expect("splan runs").status;
+        // `fits` answers 1 if nothing fits.
+        assert!(matches!(status.code(), Some(0 | 1)), "splan {command}: {status}");
+        let name = command.split(' ').next().unwrap_or(command);
+        Row::new(&format!("splan {name}"), time(began.elapsed()), "")
+            .target(&time(limit), began.elapsed() <= limit)
+    };
+    [&format!("why {job}"), "fits", "plan", "shares"].map(row).into()
+}
+
 fn take_survey(workload: &Workload, side: Side, run: Run) -> Survey {
     let mut rig = Rig::settled(workload, side, run);
     let cycle = Cycle::measure(&mut rig, run);
     let memory = rig.cluster.controller_memory() as i64;
     let (estimated, pending) = count_estimates(&mut rig, side);
+    let idle_share = idle_share(&rig, run);
+    let splan = if side == Side::Ours { time_splan(&mut rig) } else { Vec::new() };
     let query_p99 = percentile(&query_times(&mut rig, run), 99);
     let longest_lock = rig.cluster.log().cycles().iter().map(|cycle| cycle.longest_lock).max();
-    Survey { cycle, memory, estimated, pending, query_p99, longest_lock }
+    Survey { cycle, memory, estimated, pending, query_p99, longest_lock, idle_share, splan }
 }
 
 fn growth_row(larger: &Cycle, run: Run) -> Row {
@@ -62,7 +82,7 @@ pub fn survey(run: Run) -> Vec<Row> {
     let longest_lock = ours.longest_lock.expect("our plugin logs its cycles");
     let extra = (ours.memory - peer.memory) / (workload.running.len() + workload.pending.len()) as i64;
     let share = |survey: &Survey| format!("{} of {}", survey.estimated, survey.pending);
-    vec![
+    let mut rows = vec![
         whole_queue_row(workload.name, &ours.cycle, &peer.cycle),
         coverage_row(workload.name, &ours.cycle, &peer.cycle),
         Row::rates("Jobs covered per second", ours.cycle.jobs_per_second(), peer.cycle.jobs_per_second())
@@ -75,5 +95,8 @@ pub fn survey(run: Run) -> Vec<Row> {
             .target("50ms", longest_lock <= Duration::from_millis(50)),
         Row::times("p99 of squeue -j, with jobs arriving and ending", ours.query_p99, peer.query_p99)
             .wanted_gain(10.0),
-    ]
+        Row::new("slurmctld's CPU when nothing changes", percent(ours.idle_share), percent(peer.idle_share)),
+    ];
+    rows.extend(ours.splan);
+    rows
 }

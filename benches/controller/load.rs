@@ -59,7 +59,7 @@ pub fn query_times(rig: &mut Rig, run: Run) -> Vec<Duration> {
 }
 
 /// The share of one core that all of slurmctld uses.
-fn idle_share(rig: &Rig, run: Run) -> f64 {
+pub fn idle_share(rig: &Rig, run: Run) -> f64 {
     // Long enough for the last changes to be saved.
     sleep(Duration::from_secs(6));
     let before = rig.cluster.controller_cpu_time();

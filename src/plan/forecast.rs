@@ -5,9 +5,12 @@
 //! shares nodes with theirs, in proportion. A job's size is its largest share of any resource, so
 //! that jobs bound by memory or GPUs weigh what they should.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Allocation, CPUS, Cluster, LANES, NodeSet, PartitionId, Request, Seconds, Shapes, Time};
+use super::{Plan, Queue, Rank};
+use crate::model::{
+    Allocation, CPUS, Cluster, Job, JobId, LANES, NodeSet, PartitionId, Request, Seconds, Shapes, Time,
+};
 
 /// Each cell of the grid is this much longer than the last, and none is shorter than `FINEST`.
 const GROWTH: f64 = 1.0 / 64.0;
@@ -91,6 +94,36 @@ impl Forecast {
             releases[first] -= size;
             releases[last] += size;
         }
+    }
+
+    /// What a cycle has left in the queue, in rank order, for [`Self::place`].
+    pub fn waiting(
+        &self,
+        cluster: &Cluster,
+        shapes: &Shapes,
+        queue: &Queue,
+        plan: &Plan,
+    ) -> Vec<(JobId, Waiting)> {
+        let firsts =
+            plan.reservations.iter().rev().map(|reservation| (reservation.tag, reservation.span.start));
+        let reserved: FxHashMap<_, _> = firsts.collect();
+        let unplaceable: FxHashSet<_> = plan.unplaceable.iter().collect();
+        let (mut sizes, mut seen) = (FxHashMap::default(), FxHashSet::default());
+        let counted = queue
+            .iter()
+            .filter(|(job, _)| !unplaceable.contains(&job.tag) && (!job.has_siblings || seen.insert(job.id)));
+        let describe = |(job, rank): (&Job, Rank)| {
+            let measure = || self.size(cluster, shapes, job.partition, shapes.request(job.shape));
+            let waiting = Waiting {
+                partition: job.partition,
+                size: *sizes.entry((job.partition, job.shape)).or_insert_with(measure),
+                duration: rank.expected,
+                count: job.count,
+                reserved: reserved.get(&job.tag).copied(),
+            };
+            (job.id, waiting)
+        };
+        counted.map(describe).collect()
     }
 
     /// How many of the partition's CPUs the request is worth.

@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::measures::Run;
 use super::waiting::Waiting;
 use super::workload::{PREEMPTIBLE, Workload};
-use crate::model::{self, JobId, Kind, NEVER, Running, Seconds, Time};
-use crate::plan::{Host, Outcome, Planner, Policy, Preemption, Scene, Start, Timeline};
+use crate::model::{self, ALWAYS, JobId, Kind, NEVER, Running, Seconds, Time};
+use crate::plan::{Forecast, Host, Outcome, Planner, Policy, Preemption, Scene, Start, Timeline};
 use crate::settings::{Factor, RuntimeEstimate, Settings};
 
 /// Slurm keeps a requeued job from starting until its old credential has expired.
@@ -24,16 +25,19 @@ pub struct Schedule {
     pub preemptions: u64,
     /// The work that preempted jobs had to do again.
     pub lost_cpu_seconds: f64,
+    /// If asked for: each job that had to wait, and the start that was estimated when it arrived.
+    pub estimates: Vec<(u32, Time)>,
 }
 
 pub fn replay(workload: &Workload, settings: &Settings) -> Schedule {
-    replay_while(workload, settings, |_| true).expect("nothing stops the replay")
+    replay_while(workload, settings, false, |_| true).expect("nothing stops the replay")
 }
 
 /// Tells `goes_on` now and then how many more jobs have ended. `None` if it answers false.
 pub fn replay_while(
     workload: &Workload,
     settings: &Settings,
+    with_estimates: bool,
     mut goes_on: impl FnMut(u64) -> bool,
 ) -> Option<Schedule> {
     let mut world = World::new(workload, settings);
@@ -42,8 +46,8 @@ pub fn replay_while(
         world.charge_usage(now);
         world.floor.now = now;
         ended += world.end_jobs();
-        world.admit_jobs();
-        world.cycle();
+        let newcomers = world.admit_jobs();
+        world.cycle(Some(newcomers).filter(|newcomers| with_estimates && !newcomers.is_empty()));
         events = events.wrapping_add(1);
         if events % REPORT_EVERY == 0 && !goes_on(std::mem::take(&mut ended)) {
             return None;
@@ -119,7 +123,7 @@ impl<'a> World<'a> {
             arrived: 0,
             requeued: VecDeque::new(),
             wake: NEVER,
-            schedule: Schedule { runs, preemptions: 0, lost_cpu_seconds: 0.0 },
+            schedule: Schedule { runs, preemptions: 0, lost_cpu_seconds: 0.0, estimates: Vec::new() },
         }
     }
 
@@ -161,8 +165,9 @@ impl<'a> World<'a> {
         self.floor.running.remove(&index).inspect(|running| self.timeline.release(running))
     }
 
-    fn admit_jobs(&mut self) {
-        let now = self.floor.now;
+    /// Returns the jobs that arrive for the first time.
+    fn admit_jobs(&mut self) -> Range<u32> {
+        let (now, first) = (self.floor.now, self.arrived as u32);
         while let Some(&(_, index)) = self.requeued.front().filter(|&&(time, _)| time <= now) {
             self.requeued.pop_front();
             self.waiting.add(index, now);
@@ -171,13 +176,15 @@ impl<'a> World<'a> {
             self.waiting.add(self.arrived as u32, now);
             self.arrived += 1;
         }
+        first..self.arrived as u32
     }
 
-    fn cycle(&mut self) {
+    fn cycle(&mut self, to_estimate: Option<Range<u32>>) {
         let (now, cluster) = (self.floor.now, &self.workload.machine.cluster);
         self.wake = NEVER;
         let Some(fewest_cpus) = self.waiting.fewest_cpus() else { return };
-        let leaves_a_mark = self.planner.policy.sticky || !cluster.classes.is_empty();
+        let leaves_a_mark =
+            self.planner.policy.sticky || !cluster.classes.is_empty() || to_estimate.is_some();
         if i64::from(fewest_cpus) > self.timeline.space().free_cpus() && !leaves_a_mark {
             return;
         }
@@ -191,6 +198,18 @@ impl<'a> World<'a> {
         };
         let plan = self.planner.cycle(scene, &mut self.floor);
         self.wake = plan.wake.max(now + 1);
+        if let Some(newcomers) = to_estimate.filter(|_| !self.waiting.queue.is_empty()) {
+            let partitions: Vec<_> =
+                self.workload.machine.partitions.iter().map(|one| one.nodes.clone()).collect();
+            let mut forecast = Forecast::new(cluster, &partitions, now);
+            self.floor.running.values().for_each(|job| forecast.occupy(&job.allocation, ALWAYS, job.end));
+            for (JobId(index), job) in
+                forecast.waiting(cluster, &self.workload.shapes, &self.waiting.queue, plan)
+            {
+                let start = forecast.place(&job).filter(|_| newcomers.contains(&index));
+                self.schedule.estimates.extend(start.map(|start| (index, start)));
+            }
+        }
         plan.bypassed.iter().for_each(|&index| self.waiting.note_bypass(index));
 
         for index in self.floor.started.drain(..) {

@@ -3,6 +3,7 @@
 //! A [`log::Log`] and a [`Machine`] make a [`Workload`]. [`replay`] hands its jobs to the same
 //! priorities and planner as the plugin does, and returns a [`Schedule`] for [`measures`] to judge.
 
+mod estimates;
 mod events;
 mod fit;
 pub mod log;
@@ -17,6 +18,7 @@ pub mod tune;
 mod waiting;
 mod workload;
 
+pub use estimates::EstimateError;
 pub use events::{Schedule, replay, replay_while};
 pub use machine::{MAX_PROCS, Machine};
 pub use workload::{Changes, Preemptible, WorkJob, Workload};

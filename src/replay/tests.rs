@@ -206,3 +206,17 @@ fn starving_jobs_backfill_before_shorter_ones_and_the_widest_first() {
     assert_eq!(starts(&workload, "profile=fifo,backfill=shortest")[3..], [209, 509, 200]);
     assert_eq!(starts(&workload, "profile=fifo,backfill=shortest,starve_after=2")[3..], [509, 200, 500]);
 }
+
+#[test]
+fn estimates_are_right_when_limits_are_and_change_no_start() {
+    let jobs = [[0, 600, 4, 600, 1], [1, 600, 4, 600, 1], [2, 300, 4, 600, 1], [3, 600, 4, 600, 1]];
+    let workload = on_pool(4, &jobs, &Changes::default());
+    let fifo = Settings::parse("profile=fifo").unwrap();
+    let schedule = replay_while(&workload, &fifo, true, |_| true).unwrap();
+    assert_eq!(schedule.runs, replay(&workload, &fifo).runs);
+    // The grid of the forecast is some 20 s fine. The third job ends 300 s before its limit.
+    let errors =
+        schedule.estimates.iter().map(|&(job, start)| (start - schedule.runs[job as usize].start + 30) / 60);
+    assert_eq!(errors.collect::<Vec<_>>(), [0, 0, 5]);
+    assert_eq!(EstimateError::of(&schedule).map(|error| error.jobs), Some(3));
+}

@@ -192,8 +192,9 @@ impl Search {
         deadline: Option<Instant>,
     ) -> Option<Measures> {
         let settings = Settings::parse(&self.params(overrides)).ok()?;
-        let schedule =
-            replay_while(workload, &settings, |_| deadline.is_none_or(|deadline| Instant::now() < deadline))?;
+        let schedule = replay_while(workload, &settings, false, |_| {
+            deadline.is_none_or(|deadline| Instant::now() < deadline)
+        })?;
         Measures::of(&schedule.runs[from..], workload.machine.procs())
     }
 

@@ -4,11 +4,9 @@
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
-
 use super::load::Load;
 use super::site::Site;
-use crate::model::{ALWAYS, Shapes, Time};
+use crate::model::{ALWAYS, JobId, Shapes, Time};
 use crate::plan::{Forecast, Plan, Queue, Waiting};
 use crate::slurm::faults;
 use crate::slurm::lease::Lease;
@@ -19,7 +17,7 @@ const POLL: Duration = Duration::from_millis(100);
 const REST_PER_JOB: Duration = Duration::from_micros(450);
 const SLOWEST: Duration = Duration::from_secs(45);
 
-type Order = (Forecast, Vec<(u32, Waiting)>);
+type Order = (Forecast, Vec<(JobId, Waiting)>);
 
 pub struct Estimates {
     orders: SyncSender<Order>,
@@ -63,31 +61,7 @@ impl Estimates {
         for span in site.advances.values().filter_map(|advance| advance.span(now)) {
             forecast.hold(&span.allocation, span.start, span.end, site.partitions.len());
         }
-        let reserved: FxHashMap<_, _> = plan
-            .reservations
-            .iter()
-            .rev()
-            .map(|reservation| (reservation.tag, reservation.span.start))
-            .collect();
-        let (mut sizes, mut seen) = (FxHashMap::default(), rustc_hash::FxHashSet::default());
-        let placeable = queue.iter().filter(|(job, _)| !job.has_siblings || seen.insert(job.id));
-        let unplaceable: rustc_hash::FxHashSet<_> = plan.unplaceable.iter().collect();
-        let jobs = placeable.filter(|(job, _)| !unplaceable.contains(&job.tag)).map(|(job, rank)| {
-            let measure = || forecast.size(&site.cluster, shapes, job.partition, shapes.request(job.shape));
-            let size = *sizes.entry((job.partition, job.shape)).or_insert_with(measure);
-            let reserved = reserved.get(&job.tag).copied();
-            (
-                job.id.0,
-                Waiting {
-                    partition: job.partition,
-                    size,
-                    duration: rank.expected,
-                    count: job.count,
-                    reserved,
-                },
-            )
-        });
-        let jobs = jobs.collect();
+        let jobs = forecast.waiting(&site.cluster, shapes, queue, plan);
         // If the last one is still being worked on, the next cycle will ask again.
         self.is_outdated = self.orders.try_send((forecast, jobs)).is_err();
     }
@@ -95,7 +69,7 @@ impl Estimates {
 
 fn fulfil((mut forecast, jobs): Order) {
     faults::at("estimates", None);
-    let starts: Vec<_> = jobs.iter().map(|(id, job)| (*id, forecast.place(job).unwrap_or(0))).collect();
+    let starts: Vec<_> = jobs.iter().map(|(id, job)| (id.0, forecast.place(job).unwrap_or(0))).collect();
     Lease::default().each_pending(starts, |held, job, start| {
         // Reservations and burst buffers set their own times, and a held job has none.
         let is_ours = job.sched_nodes().is_empty()

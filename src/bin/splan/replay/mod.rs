@@ -16,7 +16,7 @@ use slurm_balanced::harmless;
 use slurm_balanced::replay::log::{Cause, LineReport};
 use slurm_balanced::replay::measures::{Measures, Run};
 use slurm_balanced::replay::shares::{Share, shares};
-use slurm_balanced::replay::{Workload, parallel, replay_while};
+use slurm_balanced::replay::{EstimateError, Workload, parallel, replay_while};
 use slurm_balanced::settings::Settings;
 
 use crate::output::Output;
@@ -43,6 +43,9 @@ pub struct Args {
     /// Write one self-contained page with tables and charts
     #[arg(long, value_name = "OUT.html")]
     report: Option<PathBuf>,
+    /// Also measure the error of the start estimates that squeue --start would show
+    #[arg(long)]
+    estimates: bool,
     #[command(flatten)]
     source: Source,
 }
@@ -57,6 +60,8 @@ struct Column {
     measures: Measures,
     preemptions: u64,
     lost_cpu_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    estimates: Option<EstimateError>,
     shares: Vec<Share>,
     #[serde(skip)]
     runs: Vec<Run>,
@@ -114,12 +119,20 @@ pub fn run(args: &Args, output: &Output) -> anyhow::Result<ExitCode> {
         left_out: &workload.left_out,
         broken_lines: &broken,
         repaired_lines: &repaired,
-        policies: replay_all(&workload, &all_params, output)?,
+        policies: replay_all(&workload, &all_params, args.estimates, output)?,
         recorded: Measures::of(&recorded, workload.machine.procs()).map(|measures| {
             let is_whole = recorded.len() == workload.jobs.len();
             let shares =
                 if is_whole { shares(&workload, &recorded, &Settings::default()) } else { Vec::new() };
-            Column { params: None, measures, preemptions: 0, lost_cpu_seconds: 0.0, shares, runs: recorded }
+            Column {
+                params: None,
+                measures,
+                preemptions: 0,
+                lost_cpu_seconds: 0.0,
+                estimates: None,
+                shares,
+                runs: recorded,
+            }
         }),
         workload: &workload,
     };
@@ -145,11 +158,16 @@ fn usual_params(site_params: Option<String>) -> Vec<String> {
     [first.clone()].into_iter().chain(others).collect()
 }
 
-fn replay_all(workload: &Workload, all_params: &[String], output: &Output) -> anyhow::Result<Vec<Column>> {
+fn replay_all(
+    workload: &Workload,
+    all_params: &[String],
+    with_estimates: bool,
+    output: &Output,
+) -> anyhow::Result<Vec<Column>> {
     let progress = output.progress((workload.jobs.len() * all_params.len()) as u64, "jobs");
     let columns = parallel::map(all_params, |params| {
         let settings = parse(params)?;
-        let schedule = replay_while(workload, &settings, |ended| {
+        let schedule = replay_while(workload, &settings, with_estimates, |ended| {
             progress.inc(ended);
             true
         });
@@ -159,6 +177,7 @@ fn replay_all(workload: &Workload, all_params: &[String], output: &Output) -> an
             measures: Measures::of(&schedule.runs, workload.machine.procs()).context("there are no jobs")?,
             preemptions: schedule.preemptions,
             lost_cpu_seconds: schedule.lost_cpu_seconds,
+            estimates: EstimateError::of(&schedule),
             shares: shares(workload, &schedule.runs, &settings),
             runs: schedule.runs,
         })

@@ -1,6 +1,7 @@
 //! A replay's results as tables, which the terminal and the page both show.
 
 use slurm_balanced::harmless;
+use slurm_balanced::replay::EstimateError;
 use slurm_balanced::replay::measures::{Measures, Waits, WidthClass};
 use slurm_balanced::replay::shares::Share;
 
@@ -65,6 +66,7 @@ pub(super) fn tables(results: &Results) -> Vec<Table> {
         table("Mean wait by processors", by_width(|waits| waits.mean_wait_seconds, duration)),
         table("p99 wait by processors", by_width(|waits| waits.p99_wait_seconds as f64, duration)),
         table("Longest wait by processors", by_width(|waits| waits.longest_wait_seconds as f64, duration)),
+        table("Start estimates on arrival", estimate_rows(&columns)),
         table("Share used while jobs queued", share_rows(&columns)),
     ];
     tables.retain(|table| !table.rows.is_empty());
@@ -84,6 +86,21 @@ pub fn overall_rows(columns: &[&Measures]) -> Vec<Vec<String>> {
         line("p99 wait", |measures| measures.all.p99_wait_seconds as f64, duration),
         line("Longest wait", |measures| measures.all.longest_wait_seconds as f64, duration),
         number_row("Mean wait of wide jobs", wide_waits, duration),
+    ]
+}
+
+fn estimate_rows(columns: &[&Column]) -> Vec<Vec<String>> {
+    if columns.iter().all(|column| column.estimates.is_none()) {
+        return Vec::new();
+    }
+    let line = |label, value: fn(&EstimateError) -> f64, write| {
+        number_row(label, columns.iter().map(|column| column.estimates.as_ref().map(value)), write)
+    };
+    vec![
+        line("Median wait of those jobs", |error| error.median_wait_seconds as f64, duration as Writer),
+        line("Median error", |error| error.median_error_seconds as f64, duration),
+        line("p90 error", |error| error.p90_error_seconds as f64, duration),
+        line("Started by the estimate", |error| error.on_time, percent),
     ]
 }
 
