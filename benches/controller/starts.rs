@@ -81,10 +81,16 @@ fn start_rate(run: Run, configure: impl FnOnce(Config) -> Config) -> f64 {
     let jobs: Vec<_> = workload.pending.iter().map(|job| rig.driver.submit(&job.options())).collect();
     let began = Instant::now();
     rig.set_partitions("UP");
-    rig.poke();
-    wait_for_start(&mut rig, jobs[jobs.len() - 1]);
-    rig.cluster.wait_until("every job has started", || rig.cluster.sdiag().jobs_started >= jobs.len() as u64);
-    jobs.len() as f64 / began.elapsed().as_secs_f64()
+    let mut pokes = 0;
+    while rig.driver.phase(jobs[jobs.len() - 1]) == Phase::Pending && began.elapsed() < run.window {
+        // A peer that ran out of time goes on only after some change.
+        if began.elapsed().as_secs() >= pokes {
+            rig.poke();
+            pokes += 1;
+        }
+        sleep(Duration::from_millis(20));
+    }
+    rig.cluster.sdiag().jobs_started as f64 / began.elapsed().as_secs_f64()
 }
 
 pub fn burst(run: Run) -> Vec<Row> {
