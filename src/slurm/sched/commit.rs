@@ -226,6 +226,8 @@ impl Desk<'_> {
         }
         let (id, reason) = (job.job_id(), job.state_reason());
         let is_elastic = job.time_min() > 0 && !self.load.soft_limits;
+        // A soft minimum is only what the plan expects, and must not become the job's limit.
+        let limit = if job.time_min() > 0 && self.load.soft_limits { Seconds::MAX } else { limit };
         // Time has passed since the plan.
         let limit = if job.deadline() == 0 { limit } else { limit.min(job.deadline() - globals::now()) };
         if (is_elastic || job.deadline() != 0)

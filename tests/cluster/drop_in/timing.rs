@@ -59,7 +59,11 @@ fn a_soft_minimum_time_is_planned_with_but_not_enforced() {
     let cluster = emulated("n[1-2]", "CPUs=1").add("SchedulerParameters", "time_min_as_soft_limit").start();
     start(&cluster, "-t60");
     reserve(&cluster, "-N2 -t10");
-    assert_eq!(started(&cluster, "-t600 --time-min=5").get("TimeLimit"), "10:00:00");
+    for deadline in ["", "--deadline=now+2days"] {
+        let job = started(&cluster, &format!("-t600 --time-min=5 {deadline}"));
+        assert_eq!(job.get("TimeLimit"), "10:00:00", "{deadline}");
+        cluster.cancel(job.id());
+    }
 }
 
 #[test]
