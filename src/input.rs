@@ -25,6 +25,8 @@ pub enum InputError {
     TooLarge(u64),
     #[error("it unpacks to over {MAX_GZIP_RATIO} times its size; if it is genuine, pipe it through zcat")]
     GzipBomb,
+    #[error("its lines end in a carriage return alone; save it with LF or CRLF line ends")]
+    OldMacLineEnds,
 }
 
 /// The numbered lines of a plain or gzipped text.
@@ -62,6 +64,10 @@ impl<'a> Lines<'a> {
         self.number += 1;
         let mut bounded = self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1);
         let read = bounded.read_line(&mut self.line);
+        // Not translated, since Slurm too reads such a file as one line.
+        if self.number == 1 && self.line.trim_end().contains('\r') {
+            return Err(InputError::OldMacLineEnds);
+        }
         if bounded.limit() == 0 {
             return Err(InputError::LineTooLong(self.number));
         }
@@ -130,6 +136,13 @@ mod tests {
         let two_members = [gzip("zoë\n".as_bytes()), gzip(b"b\n")].concat();
         for bytes in ["zoë\nb\n".as_bytes(), "\u{feff}zoë\r\nb".as_bytes(), &utf16, &two_members] {
             assert_eq!(read_all(bytes, 100).unwrap(), ["zoë", "b"]);
+        }
+    }
+
+    #[test]
+    fn carriage_returns_alone_are_named_as_the_cause() {
+        for text in ["a\rb\r".to_owned(), "a\rb\r\n".to_owned(), "a\r".repeat(MAX_LINE_BYTES)] {
+            assert!(matches!(read_all(text.as_bytes(), u64::MAX), Err(InputError::OldMacLineEnds)));
         }
     }
 
