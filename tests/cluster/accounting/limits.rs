@@ -87,9 +87,12 @@ fn limits_count_each_user_each_array_task_and_each_qos_of_a_job() {
 fn a_heterogeneous_job_waits_whole_while_its_components_together_exceed_a_limit() {
     let config = enforcing(emulated("n[1-4]", "CPUs=4")).plugins(Plugins::AsBackfill);
     on_both(with_account(config, "capped", "GrpTRES=cpu=4 GrpTRESRunMins=cpu=1000"), |cluster| {
+        // Slurm 26.05 miscounts the jobs that are running when a heterogeneous one is submitted.
+        let leader = cluster.sbatch("-H -Acapped -n2 -t10 : -H -Acapped -n2 -t10");
         let blocker = cluster.wait_running(cluster.sbatch("-Acapped -t10")).id();
-        let leader = cluster.sbatch("-Acapped -n2 -t10 : -Acapped -n2 -t10");
-        assert!(!gets_to_run(cluster, leader) && cluster.job(leader + 1).is_pending());
+        cluster.scontrol(&format!("release {leader}"));
+        let waits = !gets_to_run(cluster, leader) && cluster.job(leader + 1).is_pending();
+        assert!(waits, "{}", cluster.describe());
         cluster.cancel(blocker);
         for component in [leader, leader + 1] {
             assert_eq!(cluster.wait_running(component).get("Restarts"), "0");
