@@ -47,7 +47,7 @@ impl Lease {
         loop {
             let held = self.hold()?;
             let batch = cursor.next_batch(held);
-            for &job in &batch {
+            for &job in batch.iter().take_while(|_| !globals::is_shutting_down()) {
                 JOB_IN_HAND.set(Some(job.job_id()));
                 visit(held, job);
             }

@@ -172,6 +172,10 @@ impl Desk<'_> {
             component.set_priority(self.tickets[job.tag as usize + index].priority);
             faults::at("commit", Some(component.job_id()));
         }
+        // Slurm 25.05 unloads its accounting, which a start calls, without waiting for the locks.
+        if globals::is_shutting_down() {
+            return Outcome::Stale;
+        }
         for (index, component) in components.iter().enumerate() {
             let ticket = self.tickets[job.tag as usize + index];
             if let Err(refusal) = self.allocate(held, component, ticket, parts[index].limit, backfill) {
