@@ -13,13 +13,27 @@ use crate::workload::{MEMORY, Request, Workload};
 /// Less than any job of the workload needs.
 const GAP_MEGABYTES: u32 = 100;
 
-/// Asks more often than the test bed's own waits do, since the wait is what is measured.
-fn wait_for_start(rig: &mut Rig, job: JobId) {
-    let began = Instant::now();
+/// Whether the job starts within that time. Asks more often than the test bed's own waits do, since
+/// the wait is what is measured.
+fn starts_within(rig: &mut Rig, job: JobId, patience: Duration) -> bool {
+    let (began, mut pokes) = (Instant::now(), 0);
     while rig.driver.phase(job) == Phase::Pending {
-        assert!(began.elapsed().as_secs() < 900, "job {job} did not start\n{}", rig.cluster.describe());
+        if began.elapsed() > patience {
+            return false;
+        }
+        // The peer overlooks what changes during its cycle, until something else changes.
+        if began.elapsed().as_secs() > pokes {
+            rig.poke();
+            pokes += 1;
+        }
         sleep((began.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(20)));
     }
+    true
+}
+
+fn wait_for_start(rig: &mut Rig, job: JobId) {
+    let started = starts_within(rig, job, Duration::from_secs(900));
+    assert!(started, "job {job} did not start\n{}", rig.cluster.describe());
 }
 
 /// A loaded cluster whose last node has a gap that only [`start_delays`]' jobs fit.
@@ -81,15 +95,8 @@ fn start_rate(run: Run, configure: impl FnOnce(Config) -> Config) -> f64 {
     let jobs: Vec<_> = workload.pending.iter().map(|job| rig.driver.submit(&job.options())).collect();
     let began = Instant::now();
     rig.set_partitions("UP");
-    let mut pokes = 0;
-    while rig.driver.phase(jobs[jobs.len() - 1]) == Phase::Pending && began.elapsed() < run.window {
-        // A peer that ran out of time goes on only after some change.
-        if began.elapsed().as_secs() >= pokes {
-            rig.poke();
-            pokes += 1;
-        }
-        sleep(Duration::from_millis(20));
-    }
+    rig.poke();
+    starts_within(&mut rig, jobs[jobs.len() - 1], run.window);
     rig.cluster.sdiag().jobs_started as f64 / began.elapsed().as_secs_f64()
 }
 
