@@ -24,7 +24,7 @@ const RUNTIME_FLOOR: Seconds = 60;
 /// `urgency` divides by no smaller width, in percent.
 const WIDTH_FLOOR: f64 = 1e-4;
 /// The wait that `urgency` credits to a new job, so that a short one need not age before it ranks high.
-const HEAD_START: Seconds = 1800;
+const HEAD_START: Seconds = 3600;
 
 /// What a job asks for and whose it is. Memory and disk are MB for the whole job.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,7 +47,8 @@ pub struct Facts {
 pub struct Basis {
     res: f64,
     cred: f64,
-    root_of_width: f64,
+    /// What `urgency` divides by: the width to the power of 0.75.
+    bulk: f64,
     starves_after: Option<Seconds>,
     pub credentials: Credentials,
 }
@@ -193,10 +194,11 @@ impl Ranker {
     pub fn basis(&self, facts: &Facts) -> Basis {
         let value = |factor| self.fixed_value(factor, facts);
         let tres = self.settings.tres.values().zip(&facts.tres).map(|(weight, &count)| weight.apply(count));
+        let root_of_width = facts.width.max(WIDTH_FLOOR).sqrt();
         Basis {
             res: self.class_term(Class::Res, tres.sum(), value),
             cred: self.class_term(Class::Cred, 0.0, value),
-            root_of_width: facts.width.max(WIDTH_FLOOR).sqrt(),
+            bulk: root_of_width * root_of_width.sqrt(),
             starves_after: self.settings.starves_after(facts.walltime),
             credentials: facts.credentials,
         }
@@ -277,9 +279,10 @@ impl Ranker {
             Factor::XFactor => 1.0 + situation.waited as f64 / situation.expected.max(RUNTIME_FLOOR) as f64,
             Factor::Urgency => {
                 let minutes = situation.expected.max(RUNTIME_FLOOR) as f64 / 60.0;
-                (situation.waited + HEAD_START) as f64
-                    / (60.0 * minutes * minutes.sqrt() * basis.root_of_width)
+                (situation.waited + HEAD_START) as f64 / (60.0 * minutes * minutes.sqrt() * basis.bulk)
             }
+            // Steep, so that an old job passes the wide ones but, unlike a starving one, not yet the tiny ones.
+            Factor::Neglect => (situation.waited as f64 / 86_400.0).powi(4),
             Factor::FsTree => situation.fstree,
             _ => kind_of(factor, Factor::share_of)
                 .map_or(0.0, |kind| self.share(kind, basis.credentials.of(kind)).lead),

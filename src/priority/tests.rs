@@ -157,9 +157,21 @@ fn saved_usage_survives_a_new_window_length_and_fades_in_a_year() {
 #[test]
 fn urgency_and_breadth_follow_their_formulas() {
     let mut ranker = ranker("nodes=0,procs=0,mem=0,walltime=0,disk=0,breadth=2,history=1,urgency=1");
-    let facts = Facts { width: 25.0, ..job(&mut ranker, "u") };
+    let facts = Facts { width: 16.0, ..job(&mut ranker, "u") };
     let situation = Situation { waited: 3000, expected: 240, ..Situation::default() };
-    assert_eq!(ranker.sum(&ranker.basis(&facts), &situation).0, 2.0 * 625.0 + (50.0 + 30.0) / (8.0 * 5.0));
+    assert_eq!(ranker.sum(&ranker.basis(&facts), &situation).0, 2.0 * 256.0 + (50.0 + 60.0) / (8.0 * 8.0));
+}
+
+#[test]
+fn a_neglected_job_passes_wide_jobs_before_tiny_ones() {
+    let mut ranker = ranker("profile=balanced");
+    let mut priority = |width, expected, waited| {
+        let facts = Facts { width, walltime: 48 * HOUR, ..job(&mut ranker, "u") };
+        ranker.priority(&ranker.basis(&facts), &Situation { waited, expected, ..Situation::default() })
+    };
+    let (wide, tiny) = (priority(50.0, 10 * HOUR, HOUR), priority(0.5, 60, 0));
+    assert!(priority(10.0, 10 * HOUR, 24 * HOUR) < wide);
+    assert!((wide..tiny).contains(&priority(10.0, 10 * HOUR, 84 * HOUR)));
 }
 
 #[test]

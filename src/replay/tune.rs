@@ -264,6 +264,7 @@ fn vary_weight(
         (Factor::QueueTime, 600.0, false),
         (Factor::XFactor, 5.0, false),
         (Factor::Urgency, 1.0, false),
+        (Factor::Neglect, 16.0, false),
         (Factor::Width, 20.0, true),
         (Factor::Breadth, 400.0, false),
         (Factor::Procs, procs / 5.0, true),

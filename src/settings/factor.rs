@@ -45,7 +45,7 @@ factors! {
     Res { Nodes "nodes", Procs "procs", Mem "mem", Walltime "walltime", Disk "disk", Width "width", Breadth "breadth" }
     Cred { User "user", Group "group", Class "class", Account "account", Qos "qos" }
     Fairshare { FsUser "fsuser", FsGroup "fsgroup", FsClass "fsclass", FsAccount "fsaccount", FsTree "fstree" }
-    History { QueueTime "queuetime", Bypass "bypass", XFactor "xfactor", Urgency "urgency" }
+    History { QueueTime "queuetime", Bypass "bypass", XFactor "xfactor", Urgency "urgency", Neglect "neglect" }
 }
 
 impl Factor {

@@ -23,8 +23,8 @@ impl Profile {
             Profile::Fifo => "res=0,history=1,queuetime=1,starve_after=0",
             Profile::LargeFirst => "mem=0,walltime=0,disk=0",
             Profile::Balanced => {
-                "nodes=0,procs=0,mem=0,walltime=0,disk=0,breadth=30,history=1,queuetime=8,urgency=10000,\
-                 runtime_estimate=history,backfill=shortest,starve_after=1-18:00:00,starve_ratio=3"
+                "nodes=0,procs=0,mem=0,walltime=0,disk=0,breadth=10,history=1,queuetime=2,urgency=4000,neglect=1000,\
+                 runtime_estimate=history,backfill=shortest,starve_after=3-12:00:00,starve_ratio=3"
             }
         }
     }
