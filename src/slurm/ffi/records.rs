@@ -211,6 +211,10 @@ impl<'l> Job<'l> {
         self.base_state() == sys::JOB_PENDING
     }
 
+    pub fn has_deadline(self) -> bool {
+        self.deadline() != 0 && self.deadline() != i64::from(sys::NO_VAL)
+    }
+
     /// Running or suspended.
     pub fn is_allocated(self) -> bool {
         [sys::JOB_RUNNING, sys::JOB_SUSPENDED].contains(&self.base_state())

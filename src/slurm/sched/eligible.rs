@@ -69,8 +69,7 @@ pub fn may_run_as_chosen(held: &Held, job: &Chosen) -> bool {
         job.set_reason(held, sys::FAIL_ACCOUNT);
         return false;
     }
-    let has_deadline = job.deadline() != 0 && job.deadline() != i64::from(sys::NO_VAL);
-    (!has_deadline || job.can_meet_deadline()) && (!job.resv_list().exists() || job.is_independent())
+    (!job.has_deadline() || job.can_meet_deadline()) && (!job.resv_list().exists() || job.is_independent())
 }
 
 fn has_valid_qos(held: &Held, job: &Chosen) -> bool {

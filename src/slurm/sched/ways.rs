@@ -161,7 +161,7 @@ impl Catalogue {
         }
 
         let (limit, min_limit) = self.limits(job);
-        let own_deadline = Some(job.deadline()).filter(|&time| time != 0 && time != Time::from(sys::NO_VAL));
+        let own_deadline = job.has_deadline().then(|| job.deadline());
         // A job may start in a reservation up to its last moment.
         let ends = inside
             .filter(|advance| advance.flags() & sys::RESERVE_FLAG_FLEX == 0)
@@ -202,10 +202,9 @@ impl Catalogue {
         if partition.max_time() != sys::INFINITE && !may_exceed {
             limit = limit.min(Seconds::from(partition.max_time().max(1)) * 60);
         }
-        let has_deadline = job.deadline() != 0 && job.deadline() != Time::from(sys::NO_VAL);
         let min_limit = match job.time_min() {
             // A job with no limit of its own gets whatever time its deadline leaves.
-            0 | sys::NO_VAL if has_deadline && job.time_limit() >= sys::NO_VAL => 60,
+            0 | sys::NO_VAL if job.has_deadline() && job.time_limit() >= sys::NO_VAL => 60,
             0 | sys::NO_VAL => limit,
             minutes => limit.min(Seconds::from(minutes) * 60),
         };
