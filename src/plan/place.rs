@@ -73,6 +73,21 @@ impl<'a> LeastDemand<'a> {
 
 impl<'a> Search<'a> {
     pub fn place(&self, start: Time) -> Result<Allocation, Miss> {
+        self.place_on(start, || self.offers(start, self.request.is_opaque(), false))
+    }
+
+    /// For a start after now, given every candidate that may have room then.
+    pub(super) fn place_later(
+        &self,
+        start: Time,
+        nodes: impl Iterator<Item = NodeId>,
+    ) -> Result<Allocation, Miss> {
+        let mut least = LeastDemand::new(self.request);
+        let offers = nodes.filter_map(|node| Some(self.offer(node, start, false, &mut least)?.0));
+        self.place_on(start, || (offers.collect(), Offers::new()))
+    }
+
+    fn place_on(&self, start: Time, offers: impl FnOnce() -> (Offers, Offers)) -> Result<Allocation, Miss> {
         let request = self.request;
         let has_licences = request.licences.iter().all(|&(licence, count)| {
             self.space.licence(licence).window(start, self.duration).covers(&Resources::cpus(count))
@@ -81,7 +96,7 @@ impl<'a> Search<'a> {
         if !has_licences || few_cpus {
             return Err(Miss::NoRoom);
         }
-        let (mut offers, risky) = self.offers(start, request.is_opaque(), false);
+        let (mut offers, risky) = offers();
         let wanted = if start == self.now { request.wanted_nodes } else { request.nodes.min };
         if choose(request, &mut offers, wanted as usize).is_none() {
             offers.extend_from_slice(&risky);
