@@ -94,6 +94,16 @@ pub fn excerpt(text: &str) -> String {
     }
 }
 
+/// Reads a number that may end in K, M, G, T or P, to the nearest 1024 to the power `unit`. With no
+/// suffix it is in that unit already.
+pub fn scaled(text: &str, unit: i32) -> Option<f64> {
+    let (number, power) = match "KMGTP".find(text.chars().last()?.to_ascii_uppercase()) {
+        Some(index) => (&text[..text.len() - 1], index as i32 + 1),
+        None => (text, unit),
+    };
+    Some((number.parse::<f64>().ok()? * 1024f64.powi(power - unit)).round())
+}
+
 struct Counted<R> {
     source: R,
     bytes: Rc<Cell<u64>>,

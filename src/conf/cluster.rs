@@ -56,10 +56,6 @@ impl Partition {
     pub fn get(&self, key: &str) -> Option<&Setting> {
         last_of(&self.options, key)
     }
-
-    pub fn is_default(&self) -> bool {
-        self.get("Default").is_some_and(Setting::is_yes)
-    }
 }
 
 /// Nodes come first whatever the order of the lines, as a partition may stand above its nodes.

@@ -139,6 +139,7 @@ impl Range {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -164,6 +165,7 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
         #[test]
         fn expanding_undoes_compressing(names in prop::collection::vec("[ab][019]{0,3}", 0..30)) {
             prop_assert_eq!(expand(&compress(names.iter().map(String::as_str))).unwrap(), names);

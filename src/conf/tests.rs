@@ -88,7 +88,13 @@ fn partitions_take_ranges_node_sets_and_all() {
          NodeSet=fast Feature=ib Nodes=n2\n\
          NodeName=n[1-3]\nNodeName=m1 Features=big,ib",
     );
-    let summary = |p: &Partition| (p.nodes.clone(), p.get("maxtime").unwrap().value.clone(), p.is_default());
+    let summary = |p: &Partition| {
+        (
+            p.nodes.clone(),
+            p.get("maxtime").unwrap().value.clone(),
+            p.get("Default").is_some_and(Setting::is_yes),
+        )
+    };
     assert_eq!(summary(&conf.partitions[0]), (vec![0, 1, 2, 3], "60".into(), true));
     assert_eq!(summary(&conf.partitions[1]), (vec![0, 1, 3], "5".into(), false));
     assert_eq!(summary(&conf.partitions[2]), (vec![], "60".into(), false));

@@ -3,6 +3,7 @@
 use super::ask::{Ask, Memory};
 use super::client::{self, Record};
 use super::{LiveError, Site, gres};
+use crate::input::scaled;
 use crate::model::{Seconds, Time, parse_duration};
 
 #[derive(Clone, Debug)]
@@ -211,7 +212,5 @@ fn query<const N: usize, T>(
 
 /// Reads `500`, `500M` or `62.50G`.
 fn megabytes(text: &str) -> i64 {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let power = "MGTP".find(&text[digits.len()..]).unwrap_or(0);
-    (digits.parse().unwrap_or(0.0) * 1024f64.powi(power as i32)).round() as i64
+    scaled(text, 2).unwrap_or(0.0) as i64
 }

@@ -9,7 +9,6 @@ mod fit;
 pub mod log;
 mod machine;
 pub mod measures;
-pub mod parallel;
 pub mod sample;
 pub mod shares;
 #[cfg(test)]

@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use fastrand::Rng;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::measures::Measures;
-use super::{Workload, parallel, replay_while};
+use super::{Workload, replay_while};
 use crate::model::format_duration;
 use crate::settings::{Class, Factor, MAX_MAGNITUDE, Profile, Settings};
 
@@ -136,8 +137,8 @@ impl Search {
                 candidates.push(self.vary(&best[parent].overrides, workload, &mut random));
             }
             candidates.truncate(self.max_trials - trials);
-            let results =
-                parallel::map(&candidates, |overrides| self.measure(&earlier, overrides, 0, Some(deadline)));
+            let measure = |overrides| self.measure(&earlier, overrides, 0, Some(deadline));
+            let results: Vec<_> = candidates.par_iter().with_max_len(1).map(measure).collect();
             for (overrides, measures) in candidates.drain(..).zip(results) {
                 let Some(measures) = measures else { continue };
                 trials += 1;
@@ -169,10 +170,12 @@ impl Search {
         trials: usize,
     ) -> Tuned {
         let candidate = self.params(&winner);
-        let mut both = parallel::map(&[Overrides::new(), winner], |overrides| {
+        let measure = |overrides| {
             self.measure(workload, overrides, split, None).expect("these settings have been replayed before")
-        });
-        let later = Comparison { baseline: both.remove(0), tuned: both.remove(0) };
+        };
+        let unchanged = Overrides::new();
+        let (baseline, tuned) = rayon::join(|| measure(&unchanged), || measure(&winner));
+        let later = Comparison { baseline, tuned };
         let gains = |part: &Comparison| self.aim.gain(&part.baseline, &part.tuned) >= WORTHWHILE_GAIN;
         let keeps_limits = |part: &Comparison| self.excess(&part.baseline, &part.tuned) == 0.0;
         let verdict = match () {

@@ -10,8 +10,9 @@ mod values;
 use std::collections::BTreeMap;
 use std::io::Read;
 
+use indexmap::IndexSet;
 use jiff::tz::TimeZone;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
 use crate::input::{InputError, Lines, excerpt};
@@ -53,30 +54,25 @@ pub enum LogError {
 pub struct Name(pub u32);
 
 #[derive(Clone, Debug)]
-pub struct Names {
-    texts: Vec<Box<str>>,
-    known: FxHashMap<Box<str>, Name>,
-}
+pub struct Names(IndexSet<Box<str>, FxBuildHasher>);
 
 impl Default for Names {
     fn default() -> Self {
-        Self { texts: vec!["".into()], known: [("".into(), Name::default())].into_iter().collect() }
+        Self(IndexSet::from_iter([Box::default()]))
     }
 }
 
 impl Names {
     pub fn text(&self, name: Name) -> &str {
-        &self.texts[name.0 as usize]
+        &self.0[name.0 as usize]
     }
 
     fn intern(&mut self, text: &str) -> Result<Name, String> {
-        if let Some(&name) = self.known.get(text) {
-            return Ok(name);
-        }
-        let name = Name(self.texts.len() as u32);
-        self.texts.push(short_name(text)?);
-        self.known.insert(text.into(), name);
-        Ok(name)
+        let index = match self.0.get_index_of(text) {
+            Some(index) => index,
+            None => self.0.insert_full(short_name(text)?).0,
+        };
+        Ok(Name(index as u32))
     }
 }
 

@@ -4,6 +4,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::{Limit, MAX_SECONDS};
+use crate::input;
 use crate::model::parse_duration;
 
 /// What sacct writes where there is no value.
@@ -56,12 +57,6 @@ pub fn megabytes(text: &str) -> Option<u64> {
     scaled(text, 2)
 }
 
-/// The value in units of 1024 to the power `unit`, which a number with no suffix is taken to be in.
 fn scaled(text: &str, unit: i32) -> Option<u64> {
-    let (number, power) = match "KMGTP".find(text.chars().last()?) {
-        Some(index) => (&text[..text.len() - 1], index as i32 + 1),
-        None => (text, unit),
-    };
-    let value = number.parse::<f64>().ok()? * 1024f64.powi(power - unit);
-    (0.0..1e15).contains(&value).then(|| value.round() as u64)
+    input::scaled(text, unit).filter(|value| (0.0..1e15).contains(value)).map(|value| value as u64)
 }

@@ -11,12 +11,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use rayon::prelude::*;
 use serde::Serialize;
 use slurm_balanced::harmless;
 use slurm_balanced::replay::log::{Cause, LineReport};
 use slurm_balanced::replay::measures::{Measures, Run};
 use slurm_balanced::replay::shares::{Share, shares};
-use slurm_balanced::replay::{EstimateError, Workload, parallel, replay_while};
+use slurm_balanced::replay::{EstimateError, Workload, replay_while};
 use slurm_balanced::settings::Settings;
 
 use crate::output::Output;
@@ -165,7 +166,7 @@ fn replay_all(
     output: &Output,
 ) -> anyhow::Result<Vec<Column>> {
     let progress = output.progress((workload.jobs.len() * all_params.len()) as u64, "jobs");
-    let columns = parallel::map(all_params, |params| {
+    let replay = |params: &String| {
         let settings = parse(params)?;
         let schedule = replay_while(workload, &settings, with_estimates, |ended| {
             progress.inc(ended);
@@ -181,9 +182,10 @@ fn replay_all(
             shares: shares(workload, &schedule.runs, &settings),
             runs: schedule.runs,
         })
-    });
+    };
+    let columns = all_params.par_iter().with_max_len(1).map(replay).collect();
     progress.finish_and_clear();
-    columns.into_iter().collect()
+    columns
 }
 
 fn write_schedule(path: &Path, workload: &Workload, runs: &[Run]) -> anyhow::Result<()> {
