@@ -119,7 +119,8 @@ fn fuzz(original: Vec<u8>, accepts: fn(&[u8]) -> bool) {
             _ => panic!("seed {seed} panics or hangs:\n{}", String::from_utf8_lossy(&input)),
         }
     }
-    assert!(accepted > 0 && refused > 0, "{accepted} accepted and {refused} refused");
+    println!("{}: {accepted} accepted and {refused} refused", thread::current().name().unwrap_or_default());
+    assert!(accepted > 0 && refused > 0);
 }
 
 fn replay_and_check(log: Log, machine: Machine) {
@@ -215,11 +216,10 @@ fn state_file_with_a_valid_checksum() {
     fuzz(body.into(), |body| {
         let header = format!("slurm-balanced-state 1 {:08x}\n", crc32fast::hash(body));
         let Ok(state) = State::decode(&[header.as_bytes(), body].concat()) else { return false };
-        let mut ranker = Ranker::new(Settings::parse("fs_interval=60,runtime_estimate=history").unwrap());
+        let settings = Settings::parse("fs_interval=60,runtime_estimate=history").unwrap();
+        let mut ranker = Ranker::restored(settings, &state.ledger, &state.history, state.charged_until);
         let credentials = ranker.credentials(["1001", "100", "main", "physics"]);
         let Ranker { names, ledger, history, .. } = &mut ranker;
-        ledger.restore(&state.ledger, names);
-        history.restore(&state.history, names);
         ledger.charge(credentials, 1.0, state.charged_until, 1_700_060_000);
         history.learn(credentials.of(Kind::User), 3600, 10);
         let saved =

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# The long versions of the tests, about two hours in all. `make soak` builds the plugins and runs this.
+# The long versions of the tests, about three hours in all. `make soak` builds the plugins and runs this.
 #
-#   tests/soak.sh [PART...]     PART is hour, valgrind, faults or fuzz; the default is all four
+#   tests/soak.sh [PART...]     PART is hour, valgrind, developer, faults or fuzz; the default is all
 #
 # SOAK_SEED chooses the random mix, and is otherwise taken from the clock.
 set -euo pipefail
@@ -34,19 +34,30 @@ valgrind() {
             END { exit found }'
 }
 
+# Such a build asserts that each of Slurm's functions is called with the locks that it needs.
+developer() {
+    local tree=$PWD/build/developer-src prefix=$PWD/build/developer
+    [ -e "$prefix/.built" ] || slurm_headers/prepare-slurm.sh "$tree" "$prefix" --enable-developer
+    touch "$prefix/.built"
+    export SLURM_TREE=$tree SLURM_PREFIX=$prefix BALANCED_PLUGINS=$PWD/build/developer-plugins
+    make plugins
+    SOAK_SECONDS=${SOAK_SECONDS:-300} SOAK_JOBS=${SOAK_JOBS:-6000} cluster_tests soak::
+}
+
 faults() {
     SOAK=1 cluster_tests faults::
 }
 
 fuzz() {
-    FUZZ_SECONDS=${FUZZ_SECONDS:-600} "${CARGO:-cargo}" test --locked --test fuzz_readers
+    FUZZ_SECONDS=${FUZZ_SECONDS:-600} "${CARGO:-cargo}" test --locked --profile fuzz --test fuzz_readers -- --nocapture
 }
 
-(($#)) || set -- hour valgrind faults fuzz
+(($#)) || set -- hour valgrind developer faults fuzz
 for part; do
     case $part in
     hour) hour ;;
     valgrind) valgrind ;;
+    developer) (developer) ;;
     faults) faults ;;
     fuzz) fuzz ;;
     *)

@@ -4,12 +4,17 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use testbed::{Cluster, Config, Plugins, Record, this_user};
+use testbed::{Cluster, Config, Plugins, this_user};
 
 use crate::Run;
 use crate::rig::{Rig, Side, both};
 use crate::table::{Row, median};
 use crate::workload::Workload;
+
+const PERIOD: Duration = Duration::from_secs(60);
+/// Our default `interval`.
+const TICK: Duration = Duration::from_secs(10);
+const SAMPLE_EVERY: Duration = Duration::from_millis(250);
 
 /// Both sides weigh age, size and fair share.
 fn configure(side: Side, config: Config) -> Config {
@@ -31,44 +36,29 @@ fn configure(side: Side, config: Config) -> Config {
     }
 }
 
-fn our_refresh(cluster: &Cluster, jobs: usize) -> Duration {
-    let mark = cluster.log().end();
-    cluster.wait_for("the priorities are refreshed", || {
-        let log = cluster.log_since(mark);
-        let mut refreshes = log.lines_with("priority/balanced: refresh:").into_iter().map(Record::parse);
-        let whole = refreshes.find(|refresh| refresh.number::<usize>("jobs") >= jobs)?;
-        Some(Duration::from_micros(whole.number("usec")))
-    })
-}
-
-/// Multifactor logs no time, so this is the processor time of one pass of its thread.
-fn peer_refresh(cluster: &Cluster) -> Duration {
+/// The processor time of the side's own thread for its heaviest pass in one `PriorityCalcPeriod`: the
+/// one that charges and decays usage, computes fair share and refreshes every priority.
+fn refresh_time(cluster: &Cluster, side: Side) -> Duration {
+    let name = if side == Side::Ours { "bal-keeper\n" } else { "decay\n" };
     let threads =
         fs::read_dir(format!("/proc/{}/task", cluster.controller_pid())).expect("slurmctld's threads");
-    let is_decay = |thread: &fs::DirEntry| {
-        fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "decay\n")
-    };
-    let thread = threads.flatten().find(is_decay).expect("multifactor's thread").path();
-    let used = || {
+    let is_named =
+        |thread: &fs::DirEntry| fs::read_to_string(thread.path().join("comm")).is_ok_and(|own| own == name);
+    let thread = threads.flatten().find(is_named).expect("the plugin's thread").path();
+    let sample = |_| {
+        sleep(SAMPLE_EVERY);
         let figures = fs::read_to_string(thread.join("schedstat")).expect("the thread's statistics");
         Duration::from_nanos(
             figures.split(' ').next().and_then(|nanos| nanos.parse().ok()).expect("its time"),
         )
     };
-    let at_rest = || {
-        cluster.wait_for("multifactor rests", || {
-            let before = used();
-            sleep(Duration::from_secs(1));
-            (used() == before).then_some(before)
-        })
-    };
-    let before = at_rest();
-    cluster.wait_until("multifactor wakes", || used() > before);
-    at_rest() - before
+    let used: Vec<_> = (0..(PERIOD + 2 * TICK).div_duration_f64(SAMPLE_EVERY) as u32).map(sample).collect();
+    // A pass may straddle a sample.
+    used.windows(3).map(|used| used[2] - used[0]).max().expect("there are samples")
 }
 
 fn sprio_time(cluster: &Cluster, jobs: usize) -> Duration {
-    median(&[(); 5].map(|()| {
+    median(&[(); 15].map(|()| {
         let began = Instant::now();
         let listing = cluster.run("sprio", "--noheader --long");
         assert_eq!(listing.lines().count(), jobs, "sprio lists every job");
@@ -82,9 +72,7 @@ pub fn refresh(run: Run) -> Vec<Row> {
     let [ours, peer] = both(|side| {
         let mut rig = Rig::filled(&workload, |config| configure(side, config));
         rig.enqueue(&workload.pending);
-        let refresh =
-            if side == Side::Ours { our_refresh(&rig.cluster, jobs) } else { peer_refresh(&rig.cluster) };
-        (refresh, sprio_time(&rig.cluster, jobs))
+        (refresh_time(&rig.cluster, side), sprio_time(&rig.cluster, jobs))
     });
     vec![
         Row::times("Priority refresh", ours.0, peer.0).wanted_gain(2.0),

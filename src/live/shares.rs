@@ -57,8 +57,7 @@ pub fn shares(site: &Site) -> Result<Shares, LiveError> {
     // After a reconfigure with a faulty string, the plugin keeps the last good one.
     let in_force = state.last_good.and_then(|text| Settings::parse(&text).ok());
     let settings = in_force.as_ref().unwrap_or(&site.settings);
-    let mut ranker = Ranker::new(settings.clone());
-    ranker.ledger.restore(&ledger, &mut ranker.names);
+    let mut ranker = Ranker::restored(settings.clone(), &ledger, &Default::default(), now);
     let waiting: Vec<_> =
         waiting.iter().map(|names| ranker.credentials(names.each_ref().map(String::as_str))).collect();
     for kind in Kind::ALL {

@@ -9,6 +9,7 @@
 //! Each decision goes to the [`Host`] as it is made, and what the host really did goes into the
 //! [`Timeline`], so a refusal or a different allocation is known to every later decision.
 
+mod bypass;
 mod cycle;
 mod earliest;
 mod floors;

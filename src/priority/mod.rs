@@ -7,6 +7,7 @@ mod column;
 mod history;
 mod ledger;
 pub mod number;
+mod range;
 #[cfg(test)]
 mod tests;
 
@@ -116,6 +117,21 @@ impl Ranker {
         ranker
     }
 
+    /// With saved usage and runtimes, and the fair-share factors as of `now`.
+    pub fn restored(settings: Settings, ledger: &[SavedWindow], history: &SavedHistory, now: Time) -> Self {
+        let mut ranker = Self::new(settings);
+        ranker.ledger.restore(ledger, &mut ranker.names);
+        ranker.history.restore(history, &mut ranker.names);
+        ranker.refresh_shares(now, std::iter::empty());
+        ranker
+    }
+
+    /// Keeps only the names that have usage or learnt runtimes. All [`Credentials`] are void afterwards.
+    pub fn forget_idle_names(&mut self, now: Time) {
+        let (ledger, history) = (self.ledger.save(&self.names, now), self.history.save(&self.names));
+        *self = Self { active: self.active, ..Self::restored(self.settings.clone(), &ledger, &history, now) };
+    }
+
     /// Takes new weights, priorities and targets, and keeps what has been learnt.
     /// Every [`Basis`] is out of date afterwards.
     pub fn reweigh(&mut self, settings: Settings) {
@@ -191,14 +207,18 @@ impl Ranker {
         }
     }
 
+    #[inline]
     pub fn basis(&self, facts: &Facts) -> Basis {
         let value = |factor| self.fixed_value(factor, facts);
         let tres = self.settings.tres.values().zip(&facts.tres).map(|(weight, &count)| weight.apply(count));
-        let root_of_width = facts.width.max(WIDTH_FLOOR).sqrt();
+        let bulk = || {
+            let root_of_width = facts.width.max(WIDTH_FLOOR).sqrt();
+            root_of_width * root_of_width.sqrt()
+        };
         Basis {
             res: self.class_term(Class::Res, tres.sum(), value),
             cred: self.class_term(Class::Cred, 0.0, value),
-            bulk: root_of_width * root_of_width.sqrt(),
+            bulk: if self.settings.weighs(Factor::Urgency) { bulk() } else { 1.0 },
             starves_after: self.settings.starves_after(facts.walltime),
             credentials: facts.credentials,
         }
@@ -276,64 +296,32 @@ impl Ranker {
         match factor {
             Factor::QueueTime => situation.waited as f64 / 60.0,
             Factor::Bypass => situation.bypass.into(),
-            Factor::XFactor => 1.0 + situation.waited as f64 / situation.expected.max(RUNTIME_FLOOR) as f64,
-            Factor::Urgency => {
-                let minutes = situation.expected.max(RUNTIME_FLOOR) as f64 / 60.0;
-                (situation.waited + HEAD_START) as f64 / (60.0 * minutes * minutes.sqrt() * basis.bulk)
-            }
-            // Steep, so that an old job passes the wide ones but, unlike a starving one, not yet the tiny ones.
-            Factor::Neglect => (situation.waited as f64 / 86_400.0).powi(4),
+            Factor::XFactor => expansion(situation),
+            Factor::Urgency => urgency(situation, basis.bulk),
+            Factor::Neglect => neglect(situation),
             Factor::FsTree => situation.fstree,
             _ => kind_of(factor, Factor::share_of)
                 .map_or(0.0, |kind| self.share(kind, basis.credentials.of(kind)).lead),
         }
     }
+}
 
-    /// The smallest sum that any job could have.
-    fn least_sum(&self) -> f64 {
-        let weigh = |weight: &Weight, (low, high): (f64, f64)| match weight.weight {
-            0.0 => (0.0, 0.0),
-            positive if positive > 0.0 => (weight.apply(low), weight.apply(high)),
-            _ => (weight.apply(high), weight.apply(low)),
-        };
-        let least = |class: Class| {
-            let factors =
-                self.weighted[class as usize].iter().map(|(f, weight)| weigh(weight, self.range(*f)));
-            let tres = self.settings.tres.values().filter(|_| class == Class::Res);
-            let all = factors.chain(tres.map(|weight| weigh(weight, (0.0, f64::INFINITY))));
-            weigh(self.settings.class(class), all.fold((0.0, 0.0), |sum, one| (sum.0 + one.0, sum.1 + one.1)))
-                .0
-        };
-        Class::ALL.into_iter().map(least).sum()
-    }
+// These three stay out of line, or the compiler works them out for every job, weighted or not.
+#[inline(never)]
+fn expansion(situation: &Situation) -> f64 {
+    1.0 + situation.waited as f64 / situation.expected.max(RUNTIME_FLOOR) as f64
+}
 
-    /// The least and greatest value that a factor can take.
-    fn range(&self, factor: Factor) -> (f64, f64) {
-        let spanning = |kind, span: fn(&Standing) -> (f64, f64)| {
-            let spans = self.settings.standings(kind).map(span);
-            spans.fold((0.0, 0.0), |all: (f64, f64), one| (all.0.min(one.0), all.1.max(one.1)))
-        };
-        if let Some(kind) = kind_of(factor, Factor::priority_of) {
-            return spanning(kind, |standing| standing.priority.map_or((0.0, 0.0), |given| (given, given)));
-        }
-        if let Some(kind) = kind_of(factor, Factor::share_of) {
-            return spanning(kind, |standing| match standing.target {
-                None => (0.0, 0.0),
-                Some(Target::Floor(percent)) => (0.0, percent),
-                Some(Target::Ceiling(percent)) => (percent - 100.0, 0.0),
-                Some(Target::Share(percent)) => (percent - 100.0, percent),
-                Some(Target::Equal) => (-100.0, 100.0),
-            });
-        }
-        match factor {
-            Factor::Nodes | Factor::Procs | Factor::XFactor => (1.0, f64::INFINITY),
-            Factor::Walltime => (60.0, f64::INFINITY),
-            Factor::Width => (0.0, 100.0),
-            Factor::Breadth => (0.0, 10_000.0),
-            Factor::FsTree => (0.0, 1.0),
-            _ => (0.0, f64::INFINITY),
-        }
-    }
+#[inline(never)]
+fn urgency(situation: &Situation, bulk: f64) -> f64 {
+    let minutes = situation.expected.max(RUNTIME_FLOOR) as f64 / 60.0;
+    (situation.waited + HEAD_START) as f64 / (60.0 * minutes * minutes.sqrt() * bulk)
+}
+
+/// Steep, so that an old job passes the wide ones but, unlike a starving one, not yet the tiny ones.
+#[inline(never)]
+fn neglect(situation: &Situation) -> f64 {
+    (situation.waited as f64 / 86_400.0).powi(4)
 }
 
 fn kind_of(factor: Factor, factor_for: fn(Kind) -> Factor) -> Option<Kind> {

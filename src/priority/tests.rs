@@ -184,3 +184,26 @@ fn a_long_limit_delays_the_guard_within_bounds() {
         assert_eq!([starves(lifted_after), starves(lifted_after + 1)], [false, true]);
     }
 }
+
+#[test]
+fn forgetting_idle_names_changes_no_priority() {
+    let mut ranker = ranker("res=0,fairshare=1,fsuser=1,user.*.target=equal,runtime_estimate=history");
+    (0..1000).for_each(|number| _ = job(&mut ranker, &format!("idle{number}")));
+    let [heavy, light, waiting] =
+        ["heavy", "light", "waiting"].map(|user| job(&mut ranker, user).credentials);
+    ranker.ledger.charge(heavy, 3.0, 0, 20 * HOUR);
+    ranker.ledger.charge(light, 1.0, 15 * HOUR, 20 * HOUR);
+    ranker.history.learn(light.of(Kind::User), HOUR, 100);
+    ranker.refresh_shares(20 * HOUR, [waiting].into_iter());
+    let outlook = |ranker: &mut Ranker| {
+        ["waiting", "light", "heavy"].map(|user| {
+            let facts = job(ranker, user);
+            (priority(ranker, &facts, 0), ranker.expected_runtime(facts.credentials, HOUR))
+        })
+    };
+    let before = outlook(&mut ranker);
+
+    ranker.forget_idle_names(20 * HOUR);
+    assert_eq!(ranker.names.all(Kind::User).len(), 2);
+    assert_eq!(outlook(&mut ranker), before);
+}

@@ -1,11 +1,13 @@
 //! What both plugins know and must not forget: the settings, usage, and each job's history.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::hash::BuildHasher;
+use std::sync::{Mutex, MutexGuard};
 
 use once_cell::sync::Lazy;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::ffi::{Job, Partition, globals};
+use super::worker::unpoisoned;
 use crate::model::{Credentials, Kind, Time};
 use crate::priority::Ranker;
 use crate::settings::{OTHERS, ReservationPolicy, Settings, StockOptions};
@@ -16,8 +18,7 @@ static BOOKS: Lazy<Mutex<Books>> =
 
 /// While this is held, call nothing in Slurm that takes a lock or ranks a job.
 pub fn books() -> MutexGuard<'static, Books> {
-    // The books stay usable after a panic: at worst one update is half made.
-    BOOKS.lock().unwrap_or_else(PoisonError::into_inner)
+    unpoisoned(&BOOKS)
 }
 
 pub struct Books {
@@ -32,14 +33,16 @@ pub struct Books {
     /// Whether sched/balanced is loaded, and refreshes them in its cycles.
     pub runs_cycles: bool,
     pub charged_until: Time,
+    /// The jobs, with their ends, that were charged before the clock went back.
+    pub ended_in_future: FxHashSet<(u32, Time)>,
     /// The time for which the queue was last ranked.
     pub ranked_at: Time,
     /// By job: when it became eligible, and how often it has been passed over since.
     pub bypass: FxHashMap<u32, (Time, u32)>,
     holders: Vec<u32>,
     pinned: FxHashSet<u32>,
-    /// By user and group id. A user's next job mostly has the same partition and account.
-    last_credentials: FxHashMap<(u32, u32), Credentials>,
+    /// By user id, group id, and a hint that tells most partitions and accounts apart without their names.
+    last_credentials: FxHashMap<(u32, u32, u64), Credentials>,
     /// Slurm's fair-share factor, by association.
     pub fstree: FxHashMap<u32, f64>,
     /// The names of Slurm's trackable resources, in its order.
@@ -52,10 +55,7 @@ pub struct Books {
 
 impl Books {
     pub fn new(settings: Settings, state: State) -> Self {
-        let mut ranker = Ranker::new(settings.clone());
-        ranker.ledger.restore(&state.ledger, &mut ranker.names);
-        ranker.history.restore(&state.history, &mut ranker.names);
-        ranker.refresh_shares(globals::now(), std::iter::empty());
+        let ranker = Ranker::restored(settings.clone(), &state.ledger, &state.history, globals::now());
         let mut books = Self {
             ranker,
             written: settings,
@@ -64,6 +64,7 @@ impl Books {
             sets_priorities: false,
             runs_cycles: false,
             charged_until: state.charged_until,
+            ended_in_future: FxHashSet::default(),
             ranked_at: globals::now(),
             bypass: state.bypass.into_iter().map(|(job, since, count)| (job, (since, count))).collect(),
             holders: Vec::new(),
@@ -93,7 +94,8 @@ impl Books {
     }
 
     pub fn credentials(&mut self, job: Job, partition: Partition) -> Credentials {
-        let (ids, class, account) = ((job.user_id(), job.group_id()), partition.name(), job.account());
+        let ids = (job.user_id(), job.group_id(), FxBuildHasher.hash_one((partition, job.assoc_id())));
+        let (class, account) = (partition.name(), job.account());
         let is_same = |last: &&Credentials| {
             let name = |kind| self.ranker.names.name(kind, last.of(kind)).as_bytes();
             name(Kind::Class) == class.0 && name(Kind::Account) == account.0
@@ -105,6 +107,12 @@ impl Books {
         let credentials = self.ranker.credentials([&user, &group, &class.to_str(), &account.to_str()]);
         self.last_credentials.insert(ids, credentials);
         credentials
+    }
+
+    /// Without slurmdbd an account is whatever a user types, so the names would grow without end.
+    pub fn forget_idle_names(&mut self) {
+        self.ranker.forget_idle_names(self.charged_until);
+        self.last_credentials = FxHashMap::default();
     }
 
     pub fn holders(&self) -> &[u32] {

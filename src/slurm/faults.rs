@@ -26,8 +26,7 @@ pub fn at(stage: &str, job: Option<u32>) {
     assert!(!is_ordered("panic", stage, job), "injected fault at {stage}");
 }
 
-/// The size of one of Slurm's records, or what it would be had our tree given it one more field.
-pub fn size_of_record<T>() -> usize {
-    let name = std::any::type_name::<T>().rsplit(':').next().unwrap_or_default();
-    size_of::<T>() + if is_ordered("enlarge", name, None) { size_of::<usize>() } else { 0 }
+/// How much larger to take one of Slurm's records for, as if our tree had given it one more field.
+pub fn enlargement(record: &str) -> usize {
+    if is_ordered("enlarge", record, None) { size_of::<usize>() } else { 0 }
 }

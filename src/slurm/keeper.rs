@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use log::{error, info};
 
 use super::books::{books, look_up_names};
-use super::ffi::globals;
+use super::ffi::{Job, Reach, globals};
 use super::lease::Lease;
 use super::worker::contain;
 use super::{accounting, faults, priority};
@@ -54,12 +54,17 @@ impl Keeper {
             (books.sets_priorities, books.runs_cycles)
         };
         let mut lease = Lease::default();
-        if sets_priorities {
-            let books_closed = accounting::close_period_if_due(lease.hold()?);
+        // A job may still end in this second, so stop short of it.
+        let (held, until) = (lease.hold()?, globals::now() - 1);
+        let begun: Vec<_> = held.each_job(Reach::State).filter(|job| !job.is_pending()).collect();
+        let closed = sets_priorities.then(|| accounting::close_period_if_due(held, &begun)).flatten();
+        let begun: Vec<_> = begun.into_iter().map(Job::job_id).collect();
+        if let Some(period) = closed {
             lease.release();
-            books_closed.inspect(accounting::save);
+            accounting::save(&period);
         }
-        let starts = priority::charge(lease.hold()?, self.ticks.is_multiple_of(SAVE_EVERY_TICKS));
+        let tidy = self.ticks.is_multiple_of(SAVE_EVERY_TICKS);
+        let starts = priority::charge(lease.hold()?, &begun, until, tidy);
         let overdue = {
             let books = books();
             (globals::now() - books.ranked_at).abs() > 3 * books.written.interval

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::ffi::{Held, Job, JobCursor, Locks, globals};
-use super::worker::JOB_IN_HAND;
+use super::ffi::{Held, Job, JobCursor, Locks, Reach, globals};
+use super::worker::{JOB_IN_HAND, Suspect};
 
 #[derive(Default)]
 pub struct Lease {
@@ -42,19 +42,16 @@ impl Lease {
     }
 
     /// Visits each job that is there throughout, and those that arrive meanwhile.
-    pub fn walk(&mut self, mut visit: impl FnMut(&Held, Job)) -> Option<()> {
-        let mut cursor = JobCursor::new(self.hold()?);
+    pub fn walk(&mut self, reach: Reach, mut visit: impl FnMut(&Held, Job)) -> Option<()> {
+        let mut cursor = JobCursor::new(self.hold()?, reach);
         loop {
             let held = self.hold()?;
-            let batch = cursor.next_batch(held);
-            for &job in batch.iter().take_while(|_| !globals::is_shutting_down()) {
-                JOB_IN_HAND.set(Some(job.job_id()));
+            let Some(batch) = cursor.next_batch(held) else { return Some(()) };
+            for job in batch.take_while(|_| !globals::is_shutting_down()) {
+                JOB_IN_HAND.set(Some(Suspect::of(job)));
                 visit(held, job);
             }
             JOB_IN_HAND.set(None);
-            if batch.is_empty() {
-                return Some(());
-            }
         }
     }
 

@@ -1,17 +1,16 @@
 //! Loading and unloading. Either plugin may be loaded alone, and either may be loaded again in the
 //! same process after a failover or a failed reconfigure.
 
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use log::{error, info};
 
 use super::books::{Books, books};
 use super::ffi::{OWNS_BF_ACTIVE, globals, held_past_shutdown, layout, logger};
 use super::keeper::Keeper;
-use super::worker::{Worker, contain};
-use super::{accounting, sched};
+use super::worker::{Worker, contain, unpoisoned};
+use super::{accounting, faults, sched};
 use crate::settings::Settings;
 use crate::state::{State, Store};
 
@@ -29,14 +28,6 @@ struct Running {
 
 static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
 
-pub fn unpoisoned<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn state_save_location() -> PathBuf {
-    Path::new(&*globals::conf().state_save_location().to_str()).to_owned()
-}
-
 /// slurmctld may hold its locks here, so this takes none and writes no file.
 pub fn load(role: Role) -> bool {
     logger::install();
@@ -51,7 +42,7 @@ pub fn load(role: Role) -> bool {
 }
 
 fn try_load(role: Role) -> Result<(), Box<dyn std::error::Error>> {
-    if let Some(what) = layout::mismatch() {
+    if let Some(what) = layout::mismatch(faults::enlargement) {
         return Err(format!("built from a Slurm tree that lays out {what} unlike this slurmctld; rebuild it against the tree that built slurmctld").into());
     }
     let mut running = unpoisoned(&RUNNING);
@@ -75,7 +66,7 @@ fn try_load(role: Role) -> Result<(), Box<dyn std::error::Error>> {
 }
 
 fn open() -> Result<Running, Box<dyn std::error::Error>> {
-    let mut store = Store::new(&state_save_location());
+    let mut store = Store::new(&globals::state_save_location());
     let (state, faults) = store.load();
     for (path, fault) in &faults {
         let fallback = if state.is_some() { "using the other copy" } else { "starting without saved usage" };

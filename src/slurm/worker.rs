@@ -2,20 +2,33 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::ffi::globals;
+use super::ffi::{Job, globals};
 
 /// The longest that a thread sleeps without looking whether it should stop.
 const NAP: Duration = Duration::from_millis(50);
 const AFTER_PANIC: Duration = Duration::from_secs(1);
 
+/// A job that waits and the same job once it runs go through different code, so they are blamed apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Suspect {
+    Waiting(u32),
+    Begun(u32),
+}
+
+impl Suspect {
+    pub fn of(job: Job) -> Self {
+        if job.is_pending() { Self::Waiting(job.job_id()) } else { Self::Begun(job.job_id()) }
+    }
+}
+
 thread_local! {
     /// The job that this thread is working on, to blame if it panics.
-    pub static JOB_IN_HAND: Cell<Option<u32>> = const { Cell::new(None) };
+    pub static JOB_IN_HAND: Cell<Option<Suspect>> = const { Cell::new(None) };
 }
 
 /// Runs `work`, and gives None if it panics. Unwinding has then released its locks and undone its
@@ -26,6 +39,11 @@ pub fn contain<T>(what: &str, work: impl FnOnce() -> T) -> Option<T> {
         log::error!("recovered from a panic while {what}");
     }
     result
+}
+
+/// What a mutex guards stays usable after a panic: at worst one update is half made.
+pub fn unpoisoned<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(Clone, Default)]

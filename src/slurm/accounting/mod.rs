@@ -17,7 +17,7 @@ pub use shares::fill_in_share;
 use super::books::books;
 use super::faults;
 use super::ffi::{AssocLock, Counters, Held, Job, Qos, globals, sys};
-use super::lifecycle::{state_save_location, unpoisoned};
+use super::worker::unpoisoned;
 use crate::model::{Seconds, Time};
 
 /// Slurm's rounding of ln 2, kept so that usage decays exactly as it did.
@@ -27,17 +27,17 @@ const LN_2: f64 = 0.693;
 static LAST: Mutex<(Period, bool)> = Mutex::new((Period { closed_at: 0, reset_at: 0 }, false));
 
 pub fn load() {
-    *unpoisoned(&LAST) = (Period::read(&state_save_location()), false);
+    *unpoisoned(&LAST) = (Period::read(&globals::state_save_location()), false);
 }
 
 pub fn save(period: &Period) {
-    if let Err(fault) = period.write(&state_save_location()) {
+    if let Err(fault) = period.write(&globals::state_save_location()) {
         error!("cannot save the time of the last usage decay: {fault}");
     }
 }
 
-/// Returns the period if one was closed and must be saved.
-pub fn close_period_if_due(held: &Held) -> Option<Period> {
+/// `begun` are all the jobs that are not pending. Returns the period if one was closed and must be saved.
+pub fn close_period_if_due(held: &Held, begun: &[Job]) -> Option<Period> {
     let (now, (mut period, has_run)) = (globals::now(), *unpoisoned(&LAST));
     if has_run && (0..globals::conf().priority_calc_period().into()).contains(&(now - period.closed_at)) {
         return None;
@@ -50,7 +50,7 @@ pub fn close_period_if_due(held: &Held) -> Option<Period> {
         let kept = if period.closed_at == 0 { 1.0 } else { decay_over(now - period.closed_at) };
         let resets = period.reset_if_due(now, !has_run);
         fade(&lock, if resets { 0.0 } else { kept }, if resets { 0.0 } else { 1.0 });
-        for job in held.jobs().iter().filter(|job| job.is_allocated() && is_open(*job)) {
+        for job in begun.iter().copied().filter(|job| job.is_allocated() && is_open(*job)) {
             // A job whose nodes are still booting has not begun to use its time.
             let has_begun = !job.has_state_flag(sys::JOB_POWER_UP_NODE);
             let until = if has_begun { now } else { job.start_time() };

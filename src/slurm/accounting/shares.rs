@@ -44,10 +44,6 @@ impl<'l> Member<'l> {
     }
 }
 
-fn has_flag(flag: u32) -> bool {
-    globals::conf().priority_flags() & flag != 0
-}
-
 /// Fills in what `sshare` shows, and returns each user association's factor.
 pub fn compute(lock: &AssocLock) -> FxHashMap<u32, f64> {
     let Some(root) = lock.root().and_then(Member::of) else { return FxHashMap::default() };
@@ -59,7 +55,7 @@ pub fn compute(lock: &AssocLock) -> FxHashMap<u32, f64> {
             .filter(|member| member.association != root.association)
     };
     members().for_each(|member| member.usage.usage_norm().set(member.part_of(root).min(1.0)));
-    if has_flag(sys::PRIORITY_FLAGS_FAIR_TREE) {
+    if globals::has_priority_flag(sys::PRIORITY_FLAGS_FAIR_TREE) {
         rank_tree(root, lock.user_association_count());
     } else {
         let mut next = root.children();
@@ -128,7 +124,7 @@ fn set_classic(member: Member, root: Member) {
     let effective = match member.parent().filter(|parent| parent.association != root.association) {
         None => own,
         Some(parent) if member.uses_parents_shares() => parent.usage.usage_efctv().get(),
-        Some(parent) if has_flag(sys::PRIORITY_FLAGS_DEPTH_OBLIVIOUS) => {
+        Some(parent) if globals::has_priority_flag(sys::PRIORITY_FLAGS_DEPTH_OBLIVIOUS) => {
             depth_oblivious(member, parent).unwrap_or(own)
         }
         Some(parent) => {
@@ -140,7 +136,7 @@ fn set_classic(member: Member, root: Member) {
         }
     };
     member.usage.usage_efctv().set(effective);
-    if !has_flag(sys::PRIORITY_FLAGS_FAIR_TREE) {
+    if !globals::has_priority_flag(sys::PRIORITY_FLAGS_FAIR_TREE) {
         let holder = member.parent().filter(|_| member.uses_parents_shares()).unwrap_or(member);
         member.usage.set_fs_factor(globals::classic_factor(
             holder.usage.usage_efctv().get(),

@@ -148,7 +148,7 @@ impl<'l> Job<'l> {
         );
         // SAFETY: it only reads the records.
         unsafe {
-            let sockets = sys::job_get_sockets_per_node(self.raw());
+            let sockets = if gres.is_null() { 1 } else { sys::job_get_sockets_per_node(self.raw()) };
             sys::job_get_tres_mem(
                 null_mut(),
                 per_node,

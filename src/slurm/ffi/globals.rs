@@ -1,6 +1,7 @@
 //! What may be asked of slurmctld and the system without slurmctld's locks.
 
 use std::ffi::CString;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use super::values::{Record, Wrap};
@@ -30,6 +31,14 @@ pub fn now() -> Time {
 pub fn conf() -> Conf<'static> {
     // SAFETY: a global that outlives the plugin.
     unsafe { Conf::from_item((&raw mut sys::slurm_conf).cast()) }.expect("a global is not null")
+}
+
+pub fn has_priority_flag(flag: u32) -> bool {
+    conf().priority_flags() & flag != 0
+}
+
+pub fn state_save_location() -> PathBuf {
+    conf().state_save_location().to_str().as_ref().into()
 }
 
 pub fn is_shutting_down() -> bool {

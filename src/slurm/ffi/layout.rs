@@ -11,65 +11,71 @@ use std::ptr::null_mut;
 use super::values::replace;
 use super::{OwnedBits, sys};
 use crate::model::NodeSet;
-use crate::slurm::faults::size_of_record;
 
 /// Asks `dladdr1` for the symbol's table entry.
 const RTLD_DL_SYMENT: c_int = 1;
 
-/// Names the first thing that differs.
-pub fn mismatch() -> Option<&'static str> {
+/// Names the first thing that differs. Tests use `enlargement` to pretend that a record has grown.
+pub fn mismatch(enlargement: fn(&str) -> usize) -> Option<&'static str> {
+    let ours = Sizes(enlargement);
     let globals = [
-        ("the configuration", global_fits(&raw const sys::slurm_conf)),
-        ("the controller's state", global_fits(&raw const sys::slurmctld_config)),
-        ("the statistics", global_fits(&raw const sys::slurmctld_diag_stats)),
+        ("the configuration", global_fits(ours, &raw const sys::slurm_conf)),
+        ("the controller's state", global_fits(ours, &raw const sys::slurmctld_config)),
+        ("the statistics", global_fits(ours, &raw const sys::slurmctld_diag_stats)),
     ];
     let differing = globals.into_iter().find(|(_, fits)| !fits).map(|(name, _)| name);
     differing
-        .or_else(|| (!partitions_fit()).then_some("partition records"))
-        .or_else(|| (!jobs_fit()).then_some("job records"))
-        .or_else(|| (!nodes_fit()).then_some("node records"))
+        .or_else(|| (!partitions_fit(ours)).then_some("partition records"))
+        .or_else(|| (!jobs_fit(ours)).then_some("job records"))
+        .or_else(|| (!nodes_fit(ours)).then_some("node records"))
         .or_else(|| (!bitmaps_fit()).then_some("bitmaps"))
 }
 
-fn global_fits<T>(global: *const T) -> bool {
+#[derive(Clone, Copy)]
+struct Sizes(fn(&str) -> usize);
+
+impl Sizes {
+    fn of<T>(self) -> usize {
+        size_of::<T>() + self.0(std::any::type_name::<T>().rsplit(':').next().unwrap_or_default())
+    }
+}
+
+fn global_fits<T>(ours: Sizes, global: *const T) -> bool {
     let (mut info, mut entry) = (MaybeUninit::uninit(), null_mut::<c_void>());
     // SAFETY: dladdr1 fills in `info`, and points `entry` at an ELF symbol if it finds one.
     unsafe {
         libc::dladdr1(global.cast(), info.as_mut_ptr(), &raw mut entry, RTLD_DL_SYMENT);
-        entry
-            .cast::<libc::Elf64_Sym>()
-            .as_ref()
-            .is_none_or(|symbol| symbol.st_size == size_of_record::<T>() as u64)
+        entry.cast::<libc::Elf64_Sym>().as_ref().is_none_or(|symbol| symbol.st_size == ours.of::<T>() as u64)
     }
 }
 
 /// # Safety
 /// The record must come from Slurm's allocator, which keeps its size.
-unsafe fn has_our_size<T>(record: *mut T) -> bool {
+unsafe fn has_our_size<T>(ours: Sizes, record: *mut T) -> bool {
     // SAFETY: as the caller vouches.
-    unsafe { sys::xsize(record.cast()) == size_of_record::<T>() }
+    unsafe { sys::xsize(record.cast()) == ours.of::<T>() }
 }
 
-fn partitions_fit() -> bool {
+fn partitions_fit(ours: Sizes) -> bool {
     // SAFETY: Slurm makes and deletes a record that nobody else knows.
     unsafe {
         let partition = sys::part_record_create();
-        let fits = has_our_size(partition);
+        let fits = has_our_size(ours, partition);
         sys::part_record_delete(partition);
         fits
     }
 }
 
-fn jobs_fit() -> bool {
+fn jobs_fit(ours: Sizes) -> bool {
     // SAFETY: Slurm makes a record that nobody else knows, and we free its parts. Each field is read only
     // after the size, or the fields around it, have been found as expected.
     unsafe {
         let mut job = sys::job_record_create();
-        let fits = has_our_size(job)
+        let fits = has_our_size(ours, job)
             && ((*job).magic, (*job).array_task_id, (*job).site_factor)
                 == (sys::JOB_MAGIC, sys::NO_VAL, sys::NICE_OFFSET)
             && (*job).billable_tres == f64::from(sys::NO_VAL)
-            && has_our_size((*job).details)
+            && has_our_size(ours, (*job).details)
             && (*(*job).details).magic == sys::DETAILS_MAGIC
             && (*(*job).details).submit_time > 0;
         // From 25.11 Slurm's own deletion calls the topology plugin, which is not loaded yet. A record
@@ -85,13 +91,13 @@ fn jobs_fit() -> bool {
 }
 
 /// The node table is still empty when the priority plugin is first loaded.
-fn nodes_fit() -> bool {
+fn nodes_fit(ours: Sizes) -> bool {
     let mut index = 0;
     // SAFETY: nothing changes the table while slurmctld loads its plugins.
     unsafe {
         let node =
             if sys::node_record_table_ptr.is_null() { null_mut() } else { sys::next_node(&raw mut index) };
-        node.is_null() || has_our_size(node)
+        node.is_null() || has_our_size(ours, node)
     }
 }
 

@@ -5,9 +5,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
-
-use super::values::{Cursor, Record, Wrap};
+use super::values::{Record, Wrap};
 use super::{
     Array, Assoc, Bits, Job, Licence, List, Node, Partition, Qos, Reservation, Statistics, globals, sys,
 };
@@ -198,40 +196,6 @@ pub fn with_node_read_lock<T>(read: impl FnOnce([Option<Bits>; 3]) -> T) -> Opti
     unsafe { sys::lock_slurmctld(levels) };
     let (_guard, held) = (Guard(levels), Held(PhantomData));
     Some(read([held.available_nodes(), held.completing_nodes(), held.idle_nodes()]))
-}
-
-const BATCH: usize = 16;
-
-#[cfg(target_arch = "x86_64")]
-fn prefetch<T>(record: *const T) {
-    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-    for offset in (0..size_of::<T>()).step_by(64) {
-        // SAFETY: a hint, which never faults.
-        unsafe { _mm_prefetch(record.cast::<i8>().wrapping_add(offset), _MM_HINT_T1) }
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn prefetch<T>(_record: *const T) {}
-
-/// A place in the job list that stays good while the locks are let go.
-pub struct JobCursor(Cursor);
-
-impl JobCursor {
-    pub fn new(held: &Held) -> Self {
-        // SAFETY: slurmctld destroys the job list only after it has unloaded us, which ends our threads.
-        Self(unsafe { Cursor::new(held.jobs().raw) })
-    }
-
-    /// The next few jobs, or none at the end. A long queue does not fit in the processor's cache, and
-    /// asking for many records at once is several times faster than waiting for each.
-    pub fn next_batch<'l>(&mut self, held: &'l Held) -> SmallVec<[Job<'l>; BATCH]> {
-        // SAFETY: the list holds jobs, and never gives one that has been removed.
-        let jobs = std::iter::from_fn(|| unsafe { held.adopt::<Job, _>(self.0.next()) });
-        let batch: SmallVec<[_; BATCH]> = jobs.take(BATCH).inspect(|job| prefetch(job.raw())).collect();
-        batch.iter().filter_map(|job| job.details()).for_each(|details| prefetch(details.raw()));
-        batch
-    }
 }
 
 /// The accounting locks, which come after slurmctld's. Most of Slurm's job functions take them

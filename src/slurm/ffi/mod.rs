@@ -17,12 +17,14 @@ pub mod sprio;
 pub mod sys;
 mod usage;
 mod values;
+mod walk;
 
 pub use bits::{Bits, OwnedBits, set_of};
 pub use calls::NodeCounts;
-pub use locks::{AssocLock, Held, JobCursor, Locks, OWNS_BF_ACTIVE, held_past_shutdown, with_node_read_lock};
+pub use locks::{AssocLock, Held, Locks, OWNS_BF_ACTIVE, held_past_shutdown, with_node_read_lock};
 pub use overrides::{Choice, Chosen};
 pub use records::*;
 pub use select::WillRun;
 pub use usage::Counters;
 pub use values::{Array, List, Text};
+pub use walk::{JobCursor, Reach};

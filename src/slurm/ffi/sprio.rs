@@ -1,9 +1,11 @@
 //! Builds the answer to `sprio`.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
+use std::ptr::null_mut;
 
-use super::values::{allocate, replace};
-use super::{Job, Partition, Qos, globals, sys};
+use rustc_hash::FxHashMap;
+
+use super::{Job, Partition, Qos, Text, globals, sys};
 
 /// The columns of one row. sprio adds them up, less nice, to show the priority.
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,79 +19,74 @@ pub struct Columns {
     pub site: i32,
 }
 
-pub struct Rows(*mut sys::list_t);
-
-/// A row borrows its strings from the job, since slurmctld sends the list before it unlocks.
-unsafe extern "C" fn free_row(row: *mut c_void) {
-    let mut row = row.cast::<sys::priority_factors_object_t>();
-    // SAFETY: the list calls this once for each row that `push` made.
-    unsafe {
-        replace(&raw mut (*row).prio_factors, std::ptr::null_mut());
-        replace(&raw mut row, std::ptr::null_mut());
-    }
+pub struct Rows<'l> {
+    list: *mut sys::list_t,
+    /// Rows share these, so that slurmctld need not go back to every job as it sends them.
+    accounts: FxHashMap<Text<'l>, *mut c_char>,
 }
 
-impl Rows {
+/// Slurm sees only the first field. The strings are borrowed from Slurm's records, since slurmctld sends the
+/// list before it unlocks.
+#[repr(C)]
+struct Row(sys::priority_factors_object_t, sys::priority_factors_t);
+
+unsafe extern "C" fn free_row(row: *mut c_void) {
+    // SAFETY: the list calls this once for each row that `push` made.
+    drop(unsafe { Box::from_raw(row.cast::<Row>()) });
+}
+
+impl<'l> Rows<'l> {
     pub fn new() -> Self {
         // SAFETY: the function frees exactly what `push` allocates.
-        Self(unsafe { sys::list_create(Some(free_row)) })
+        Self { list: unsafe { sys::list_create(Some(free_row)) }, accounts: FxHashMap::default() }
     }
 
     /// Without columns, the row shows a priority that an administrator has set.
-    pub fn push(&mut self, job: Job, partition: Partition, qos: Option<Qos>, columns: Option<Columns>) {
-        let factors = columns.map_or(std::ptr::null_mut(), |columns| {
-            let factors = sys::priority_factors_t {
-                priority_age: columns.age,
-                priority_assoc: columns.association,
-                priority_fs: columns.fair_share,
-                priority_js: columns.job_size,
-                priority_part: columns.partition,
-                priority_qos: columns.qos,
-                priority_site: sys::NICE_OFFSET.wrapping_add_signed(columns.site),
-                nice: job.details().map_or(sys::NICE_OFFSET, |details| details.nice()),
-                ..Default::default()
-            };
-            boxed(factors)
-        });
-        // SAFETY: the records are alive, and the list takes over the row.
+    pub fn push(&mut self, job: Job<'l>, partition: Partition, qos: Option<Qos>, columns: Option<Columns>) {
+        let shown = columns.unwrap_or_default();
+        let factors = sys::priority_factors_t {
+            priority_age: shown.age,
+            priority_assoc: shown.association,
+            priority_fs: shown.fair_share,
+            priority_js: shown.job_size,
+            priority_part: shown.partition,
+            priority_qos: shown.qos,
+            priority_site: sys::NICE_OFFSET.wrapping_add_signed(shown.site),
+            nice: job.details().map_or(sys::NICE_OFFSET, |details| details.nice()),
+            ..Default::default()
+        };
+        // SAFETY: the records are alive, and the list takes over the row, which stays where it is.
         unsafe {
-            let mut row = sys::priority_factors_object_t {
+            let object = sys::priority_factors_object_t {
                 user_id: job.user_id(),
-                account: (*job.raw()).account,
+                account: *self.accounts.entry(job.account()).or_insert((*job.raw()).account),
                 partition: (*partition.raw()).name,
-                qos: qos.map_or(std::ptr::null_mut(), |qos| (*qos.raw()).name),
+                qos: qos.map_or(null_mut(), |qos| (*qos.raw()).name),
                 direct_prio: if columns.is_none() { job.priority().into() } else { 0.0 },
-                prio_factors: factors,
                 ..Default::default()
             };
-            sys::balanced_name_job_in_row(&raw mut row, job.raw());
-            sys::list_append(self.0, boxed(row).cast());
+            let row = Box::into_raw(Box::new(Row(object, factors)));
+            if columns.is_some() {
+                (*row).0.prio_factors = &raw mut (*row).1;
+            }
+            sys::balanced_name_job_in_row(&raw mut (*row).0, job.raw());
+            sys::list_append(self.list, row.cast());
         }
     }
 
     /// Hands the list to slurmctld, which wants null for an empty one.
-    pub fn into_raw(self) -> *mut sys::list_t {
-        // SAFETY: the list is ours.
-        if unsafe { sys::list_count(self.0) } == 0 {
-            std::ptr::null_mut()
-        } else {
-            std::mem::ManuallyDrop::new(self).0
+    pub fn into_raw(mut self) -> *mut sys::list_t {
+        if self.accounts.is_empty() { null_mut() } else { std::mem::replace(&mut self.list, null_mut()) }
+    }
+}
+
+impl Drop for Rows<'_> {
+    fn drop(&mut self) {
+        if !self.list.is_null() {
+            // SAFETY: the list is still ours.
+            unsafe { sys::list_destroy(self.list) }
         }
     }
-}
-
-impl Drop for Rows {
-    fn drop(&mut self) {
-        // SAFETY: the list is ours.
-        unsafe { sys::list_destroy(self.0) }
-    }
-}
-
-fn boxed<T>(value: T) -> *mut T {
-    let memory = allocate::<T>(1);
-    // SAFETY: new memory of the right size.
-    unsafe { memory.write(value) };
-    memory
 }
 
 /// Whether `PrivateData=jobs` leaves the user free to see every job.

@@ -145,6 +145,23 @@ impl Cursor {
         // SAFETY: the iterator and its list are alive.
         if self.0.is_null() { std::ptr::null_mut() } else { unsafe { sys::list_next(self.0) } }
     }
+
+    /// The next items, at most `most`. This takes the list's lock once, not for each.
+    pub fn next_few(&mut self, most: usize) -> Vec<*mut c_void> {
+        unsafe extern "C" fn gather(item: *mut c_void, items: *mut c_void) -> c_int {
+            // SAFETY: the vector below, which nothing else uses meanwhile.
+            let items = unsafe { &mut *items.cast::<Vec<*mut c_void>>() };
+            // It has room, so this cannot panic.
+            items.push(item);
+            (items.len() == items.capacity()).into()
+        }
+        let mut items = Vec::with_capacity(most.max(1));
+        if !self.0.is_null() {
+            // SAFETY: the iterator and its list are alive, and the search ends when the vector is full.
+            unsafe { sys::list_find(self.0, Some(gather), (&raw mut items).cast()) };
+        }
+        items
+    }
 }
 
 impl Drop for Cursor {

@@ -1,6 +1,5 @@
 //! Keeps a user from banking age in a job that is not really waiting.
 
-use super::has_flag;
 use crate::slurm::ffi::{Job, globals, sys};
 
 /// Slurm's reasons for a job that asks for more than its partition allows.
@@ -11,7 +10,7 @@ const BEYOND_PARTITION: [u32; 4] =
 pub fn restart_if_banked(job: Job) {
     let has_age = |details: &crate::slurm::ffi::Details| details.accrue_time() != 0 && job.is_pending();
     let Some(details) = job.details().filter(has_age) else { return };
-    if has_flag(sys::PRIORITY_FLAGS_ACCRUE_ALWAYS) {
+    if globals::has_priority_flag(sys::PRIORITY_FLAGS_ACCRUE_ALWAYS) {
         return;
     }
     let now = globals::now();

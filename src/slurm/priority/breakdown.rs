@@ -1,19 +1,21 @@
 //! A priority by factor: for `sprio`, whose columns must add up to it, and for the log.
 
-use super::{facts, has_flag, is_fixed, is_refreshed};
+use super::{facts, is_fixed, is_refreshed};
 use crate::priority::Column;
 use crate::settings::Factor;
 use crate::slurm::books::{Books, books};
 use crate::slurm::faults;
 use crate::slurm::ffi::sprio::{Columns, Rows, sees_all_jobs};
-use crate::slurm::ffi::{Held, Job, Partition, Qos, globals, sys};
+use crate::slurm::ffi::{Held, Job, Partition, Qos, Reach, globals, sys};
 
 /// A row for each eligible job that the user may see, in each of its partitions and QOSes.
-pub fn breakdown(held: &Held, uid: u32) -> Rows {
+pub fn breakdown(held: &Held, uid: u32) -> Rows<'_> {
     faults::at("sprio", None);
     let (now, sees_all, mut rows) = (globals::now(), sees_all_jobs(uid), Rows::new());
     let is_listed = |job: &Job| {
-        let from = |details: crate::slurm::ffi::Details| match has_flag(sys::PRIORITY_FLAGS_ACCRUE_ALWAYS) {
+        let from = |details: crate::slurm::ffi::Details| match globals::has_priority_flag(
+            sys::PRIORITY_FLAGS_ACCRUE_ALWAYS,
+        ) {
             true => details.submit_time(),
             false => details.begin_time(),
         };
@@ -22,7 +24,7 @@ pub fn breakdown(held: &Held, uid: u32) -> Rows {
             && job.details().is_some_and(|details| (1..=now).contains(&from(details)))
             && (sees_all || job.is_open_to(uid))
     };
-    for job in held.jobs().iter().filter(is_listed) {
+    for job in held.each_job(Reach::Priority).filter(is_listed) {
         let ways = job.partitions().flat_map(|partition| job.qoses().map(move |qos| (partition, qos)));
         for (index, (partition, qos)) in ways.enumerate() {
             let number = job

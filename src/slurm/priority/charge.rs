@@ -6,14 +6,16 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::time_limit;
-use crate::model::{Kind, NodeSet, Time};
+use crate::model::{Kind, NodeSet, Seconds, Time};
 use crate::settings::{Factor, Target};
 use crate::slurm::books::{Books, books};
-use crate::slurm::ffi::{AssocLock, Held, Job, globals, set_of, sys};
+use crate::slurm::ffi::{AssocLock, Held, Job, Reach, globals, set_of, sys};
 
 /// How a job ends when its runtime says something about its user.
 const TELLING_ENDS: [u32; 5] =
     [sys::JOB_COMPLETE, sys::JOB_FAILED, sys::JOB_TIMEOUT, sys::JOB_OOM, sys::JOB_CANCELLED];
+
+const FORGET_NAMES_EVERY: Seconds = 3600;
 
 /// The lowest-ranked job that another scheduler started on one partition's nodes since the last pass.
 pub struct Started {
@@ -29,29 +31,40 @@ impl Started {
     }
 }
 
-/// With `tidy`, also forgets the bypass counts of jobs that no longer wait.
-pub fn charge(held: &Held, tidy: bool) -> Vec<Started> {
+/// `begun` are the jobs that were not pending at `to`. With `tidy`, also forgets the bypass counts of
+/// jobs that no longer wait.
+pub fn charge(held: &Held, begun: &[u32], to: Time, tidy: bool) -> Vec<Started> {
     let lock = AssocLock::take(held);
     let mut books = books();
-    // A job may still end in this second, so stop short of it.
-    let to = globals::now() - 1;
     // Moved on first, so that a pass which keeps panicking does not keep charging its first jobs.
     let from = std::mem::replace(&mut books.charged_until, to).min(to);
+    if from.div_euclid(FORGET_NAMES_EVERY) != to.div_euclid(FORGET_NAMES_EVERY) {
+        books.forget_idle_names();
+    }
     let settings = books.ranker.settings();
     let splits_equally = Kind::ALL
         .iter()
         .any(|&kind| settings.standings(kind).any(|entry| entry.target == Some(Target::Equal)));
     let watches_starts = !books.runs_cycles && settings.weighs(Factor::Bypass);
 
-    let (mut waiting, mut starts) = (FxHashSet::default(), Vec::new());
-    for job in held.jobs().iter() {
-        if job.is_pending() {
-            let partitions = (splits_equally && job.priority() > 0).then(|| job.partitions());
-            waiting
-                .extend(partitions.into_iter().flatten().map(|partition| books.credentials(job, partition)));
-        } else if !job.has_state_flag(sys::JOB_REVOKED) && job.start_time() > 0 {
-            charge_job(&mut books, &lock, job, from, to);
-            starts.extend((watches_starts && (from + 1..=to).contains(&job.start_time())).then_some(job));
+    let mut starts = Vec::new();
+    let has_run =
+        |job: &Job| !job.is_pending() && !job.has_state_flag(sys::JOB_REVOKED) && job.start_time() > 0;
+    let charged_before = std::mem::take(&mut books.ended_in_future);
+    for job in begun.iter().filter_map(|&id| held.job(id)).filter(has_run) {
+        let (end, has_ended) = ((job.job_id(), job.end_time()), !job.is_allocated());
+        // After the clock has gone back, a job's last run seems to lie ahead, and must not count again.
+        if has_ended && (job.end_time() > globals::now() || charged_before.contains(&end)) {
+            books.ended_in_future.insert(end);
+            continue;
+        }
+        charge_job(&mut books, &lock, job, from, to);
+        starts.extend((watches_starts && (from + 1..=to).contains(&job.start_time())).then_some(job));
+    }
+    let mut waiting = FxHashSet::default();
+    if splits_equally {
+        for job in held.each_job(Reach::Priority).filter(|job| job.is_pending() && job.priority() > 0) {
+            waiting.extend(job.partitions().map(|partition| books.credentials(job, partition)));
         }
     }
     books.ranker.refresh_shares(to, waiting.iter().copied());

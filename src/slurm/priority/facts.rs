@@ -1,6 +1,5 @@
 //! Reads the values of the factors from a job record.
 
-use super::has_flag;
 use crate::model::{Seconds, Time, UNLIMITED};
 use crate::priority::{Facts, Situation};
 use crate::settings::Factor;
@@ -42,6 +41,7 @@ pub fn gres_count(details: Details, gres: JobGres) -> u64 {
     forms.into_iter().max().unwrap_or(0)
 }
 
+#[inline]
 pub fn of(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>) -> Facts {
     let mut facts = Facts {
         credentials: books.credentials(job, partition),
@@ -71,7 +71,10 @@ pub fn of(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>) -
     if settings.needs_width() {
         facts.width = width(books, job, details, partition, &facts);
     }
-    facts.tres = settings.tres.keys().map(|name| tres_count(books, job, details, &facts, name)).collect();
+    for name in settings.tres.keys() {
+        let count = tres_count(books, job, details, &facts, name);
+        facts.tres.push(count);
+    }
     facts
 }
 
@@ -130,7 +133,7 @@ pub fn eligible_since(job: Job, now: Time) -> Option<Time> {
     let accrues_from = Some(details.accrue_time()).filter(|&time| time != 0)?;
     // Slurm clears an array's begin time whenever the array is at its throttle.
     let is_throttled = || job.array_recs().is_some_and(|tasks| tasks.max_run_tasks() > 0);
-    if has_flag(sys::PRIORITY_FLAGS_ACCRUE_ALWAYS) || is_throttled() {
+    if globals::has_priority_flag(sys::PRIORITY_FLAGS_ACCRUE_ALWAYS) || is_throttled() {
         return Some(accrues_from);
     }
     // Unless it enforces limits, Slurm leaves the accrual time alone when a job is parked behind a

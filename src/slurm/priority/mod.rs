@@ -14,7 +14,7 @@ pub use charge::{Started, charge};
 pub use facts::{eligible_since, gres_count, time_limit};
 
 use super::books::{Books, books};
-use super::ffi::{Held, Job, globals, sys};
+use super::ffi::{Held, Job, Reach, globals, sys};
 use super::lease::Lease;
 use super::worker::contain;
 use super::{faults, flagged};
@@ -24,10 +24,6 @@ use crate::priority::number;
 
 /// One for each of a job's partitions and QOSes, QOS varying fastest.
 pub type Ranks = SmallVec<[Rank; 1]>;
-
-fn has_flag(flag: u32) -> bool {
-    globals::conf().priority_flags() & flag != 0
-}
 
 /// What nice and the site factor add.
 fn adjustment(job: Job) -> f64 {
@@ -39,6 +35,7 @@ fn is_fixed(job: Job) -> bool {
 }
 
 /// The job's exact priorities. Where they are not ours to set, they are Slurm's numbers.
+#[inline]
 fn ranks(books: &mut Books, job: Job, now: Time) -> Ranks {
     let is_ours = books.sets_priorities && !is_fixed(job);
     let mut ranks = Ranks::new();
@@ -83,13 +80,14 @@ fn store(books: &Books, job: Job, ranks: &Ranks) -> u32 {
 }
 
 /// Ranks a job as of `now` and, where priorities are ours, gives it the result.
+#[inline]
 pub fn update(held: &Held, job: Job, now: Time) -> Ranks {
     let mut books = books();
     let mut ranks = ranks(&mut books, job, now);
     if !books.sets_priorities || is_fixed(job) {
         return ranks;
     }
-    if has_flag(sys::PRIORITY_FLAGS_INCR_ONLY) {
+    if globals::has_priority_flag(sys::PRIORITY_FLAGS_INCR_ONLY) {
         for (index, rank) in ranks.iter_mut().enumerate() {
             let old = job
                 .priorities()
@@ -151,7 +149,7 @@ fn defer_if_licences_are_awaited(books: &Books, job: Job, priority: u32) {
 
 /// Whether a refresh changes the job's priority.
 pub fn is_refreshed(job: Job) -> bool {
-    let running_too = job.is_allocated() && has_flag(sys::PRIORITY_FLAGS_CALCULATE_RUNNING);
+    let running_too = job.is_allocated() && globals::has_priority_flag(sys::PRIORITY_FLAGS_CALCULATE_RUNNING);
     job.priority() != 0 && (job.is_pending() || running_too)
 }
 
@@ -159,7 +157,7 @@ pub fn is_refreshed(job: Job) -> bool {
 pub fn refresh(lease: &mut Lease, starts: &[Started]) -> Option<()> {
     let (began, now, mut jobs) = (Instant::now(), globals::now(), 0);
     books().ranked_at = now;
-    lease.walk(|held, job| {
+    lease.walk(Reach::Priority, |held, job| {
         if !is_refreshed(job) {
             return;
         }

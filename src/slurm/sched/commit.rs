@@ -6,15 +6,16 @@ use smallvec::SmallVec;
 
 use super::awaited::Awaited;
 use super::eligible::{fingerprint, is_free_to_run, may_run_as_chosen};
+use super::limits::limits_allow_together;
 use super::load::Load;
-use super::probe;
 use super::site::Site;
-use super::survey::{Ticket, limits_allow};
+use super::ticket::Ticket;
+use super::{probe, sdiag};
 use crate::model::{Job, NodeSet, Seconds, Time};
 use crate::plan::{Host, Outcome, Placement, Preemption, Probe, Start};
 use crate::slurm::ffi::{Chosen, Held, globals, set_of, sys};
 use crate::slurm::lease::Lease;
-use crate::slurm::worker::JOB_IN_HAND;
+use crate::slurm::worker::{JOB_IN_HAND, Suspect};
 use crate::slurm::{faults, flagged};
 
 /// What a commit leaves for the rest of the cycle.
@@ -50,7 +51,7 @@ pub struct Desk<'a> {
 
 impl Committer<'_> {
     fn with_locks<T>(&mut self, job: &Job, act: impl FnOnce(&Held, &mut Desk) -> T) -> Option<T> {
-        JOB_IN_HAND.set(Some(job.id.0));
+        JOB_IN_HAND.set(Some(Suspect::Waiting(job.id.0)));
         self.lease.hold()?;
         let is_new_hold =
             std::mem::replace(&mut self.desk.checked_hold, self.lease.holds) != self.lease.holds;
@@ -65,7 +66,7 @@ impl Committer<'_> {
 
 impl Host for Committer<'_> {
     fn admits(&mut self, job: &Job) -> bool {
-        JOB_IN_HAND.set(Some(job.id.0));
+        JOB_IN_HAND.set(Some(Suspect::Waiting(job.id.0)));
         faults::at("plan", Some(job.id.0));
         let allow_all = |held: &Held, desk: &mut Desk| {
             desk.components(held, job).is_ok_and(|parts| limits_allow_together(held, &parts))
@@ -99,7 +100,7 @@ impl Host for Committer<'_> {
     }
 }
 
-enum Refusal {
+pub(super) enum Refusal {
     NoRoom,
     Declined,
     Stale,
@@ -127,7 +128,7 @@ impl Desk<'_> {
     }
 
     /// The job and its partners, each pointed at its planned way, if all may still run so.
-    fn components<'l>(&mut self, held: &'l Held, job: &Job) -> Result<Components<'l>, Refusal> {
+    pub(super) fn components<'l>(&mut self, held: &'l Held, job: &Job) -> Result<Components<'l>, Refusal> {
         let tickets = &self.tickets[job.tag as usize..][..=job.partners.len()];
         let find = |ticket: &Ticket| {
             let record = held.job(ticket.id).ok_or(Refusal::Declined)?;
@@ -151,7 +152,7 @@ impl Desk<'_> {
         tickets.iter().map(find).collect()
     }
 
-    fn start(&mut self, held: &Held, Start { job, parts, backfill }: Start) -> Outcome {
+    pub(super) fn start(&mut self, held: &Held, Start { job, parts, backfill }: Start) -> Outcome {
         let mut components = match self.components(held, job) {
             Ok(components) => components,
             Err(refusal) => return refusal.into(),
@@ -187,7 +188,6 @@ impl Desk<'_> {
         records.iter().for_each(|record| record.launch());
         self.awaited.note_start(job.id.0);
         held.touch_jobs();
-        let statistics = held.statistics();
         let note = |record: crate::slurm::ffi::Job| {
             let partition = record.part_ptr().map(|partition| partition.name()).unwrap_or_default();
             let how = if backfill { " (backfill)" } else { "" };
@@ -198,18 +198,13 @@ impl Desk<'_> {
                 record.nodes().to_str()
             );
             faults::at("launched", Some(record.job_id()));
-            let count = u32::from(backfill);
-            statistics.set_backfilled_jobs(statistics.backfilled_jobs().wrapping_add(count));
-            statistics.set_last_backfilled_jobs(statistics.last_backfilled_jobs().wrapping_add(count));
-            statistics.set_backfilled_het_jobs(
-                statistics.backfilled_het_jobs().wrapping_add(u32::from(record.het_job_id() != 0)),
-            );
+            sdiag::count_start(held, record, backfill);
             self.load.track(held, self.site, self.classes, record, self.now).clone()
         };
         Outcome::Started(records.into_iter().map(note).collect())
     }
 
-    fn nodes_of(&self, placement: &Placement) -> NodeSet {
+    pub(super) fn nodes_of(&self, placement: &Placement) -> NodeSet {
         let mut nodes = NodeSet::with_capacity(self.site.cluster.nodes.len());
         nodes.extend(placement.allocation.node_ids().map(|node| node.index()));
         nodes
@@ -287,74 +282,4 @@ impl Desk<'_> {
         }
         Err(Refusal::Declined)
     }
-
-    fn preempt(
-        &mut self,
-        held: &Held,
-        Preemption { job, placement, start, victims, due }: Preemption,
-    ) -> Outcome {
-        // A heterogeneous job is preempted whole, through its leader.
-        let leaders = |ids: &[crate::model::JobId]| {
-            let records = ids.iter().filter_map(|id| held.job(id.0)).filter(|victim| victim.is_allocated());
-            let mut leaders: Vec<_> = records
-                .filter_map(|victim| {
-                    if victim.het_job_id() == 0 { Some(victim) } else { held.job(victim.het_job_id()) }
-                })
-                .collect();
-            leaders.sort_by_key(|leader| leader.job_id());
-            leaders.dedup();
-            leaders
-        };
-        let (all, due) = (leaders(victims), leaders(due));
-        if all.iter().all(|victim| victim.preempt_mode() == sys::PREEMPT_MODE_SUSPEND) {
-            // Gang scheduling suspends the victims once the job is allocated on top of them.
-            return self.start(held, Start { job, parts: std::slice::from_ref(placement), backfill: false });
-        }
-        let components = match self.components(held, job) {
-            Ok(components) => components,
-            Err(refusal) => return refusal.into(),
-        };
-        let preemptor = &components[0];
-        let counts = (placement.allocation.cpus() as u32, placement.allocation.nodes.len() as u32);
-        if !preemptor.limits_allow(held, counts.0, counts.1) || preemptor.stage_in_state() != 1 {
-            return Outcome::Declined;
-        }
-        let permitted = preemptor.preemptable_jobs();
-        let would_start = probe::would_start(held, preemptor, &self.nodes_of(placement), &all, start);
-        if !would_start || !due.iter().all(|victim| permitted.contains(&victim.job_id())) {
-            return Outcome::NoRoom;
-        }
-        faults::at("preempt", Some(job.id.0));
-        let mut told = Vec::new();
-        for victim in due.into_iter().filter(|victim| victim.preempt_mode() != sys::PREEMPT_MODE_SUSPEND) {
-            told.push(victim.job_id());
-            info!("preempting JobId={} for JobId={}", victim.job_id(), job.id.0);
-            victim.preempt(Some(**preemptor));
-        }
-        // Keeps Slurm's main scheduler from choosing further victims meanwhile.
-        preemptor.details.set_preempt_start_time(start);
-        // With victims still to tell or to suspend, the job must be planned as a preemptor again.
-        if told.len() == all.len() {
-            self.awaited.add(job.id.0, self.tickets[job.tag as usize].route, start, told);
-        }
-        self.findings.wants_retry = true;
-        Outcome::Preempting
-    }
-}
-
-/// Whether the limits allow each component beside those before it.
-fn limits_allow_together(held: &Held, components: &[Chosen]) -> bool {
-    let mut trials = Vec::new();
-    components.iter().enumerate().all(|(index, component)| {
-        let allows = limits_allow(held, component);
-        if allows && index + 1 < components.len() {
-            trials.push(component.try_out(
-                held,
-                **component,
-                component.details.min_cpus(),
-                component.details.min_nodes(),
-            ));
-        }
-        allows
-    })
 }

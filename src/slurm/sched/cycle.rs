@@ -9,18 +9,18 @@ use super::awaited::Awaited;
 use super::commit::{Committer, Desk};
 use super::estimates::Estimates;
 use super::load::Load;
-use super::publish::{self, Board, Outcome};
-use super::quota;
+use super::publish::{Board, Outcome};
 use super::site::Site;
 use super::survey::{Context, Survey};
 use super::suspects::Suspects;
+use super::{quota, sdiag};
 use crate::model::{JobId, Seconds, Time};
 use crate::plan::{Plan, Planner, Policy, Queue, Scene};
 use crate::settings::StockOptions;
 use crate::slurm::books::books;
-use crate::slurm::ffi::globals;
+use crate::slurm::ffi::{Reach, globals};
 use crate::slurm::lease::Lease;
-use crate::slurm::worker::JOB_IN_HAND;
+use crate::slurm::worker::{JOB_IN_HAND, Suspect};
 use crate::slurm::{faults, flagged};
 
 /// What is carried from one cycle to the next.
@@ -160,7 +160,7 @@ impl Scheduler {
             held.stage_in_burst_buffers();
         }
         if jobs > 0 && (has_changed || self.plan.started > 0) {
-            publish::count_cycle(held, &self.plan, jobs, began.elapsed(), self.was_broken_off);
+            sdiag::count_cycle(held, &self.plan, jobs, began.elapsed(), self.was_broken_off);
             let took = began.elapsed().as_micros();
             lease.release();
             let (started, reserved, longest) =
@@ -204,8 +204,8 @@ impl Scheduler {
         };
         self.survey.begin(self.interval);
         self.load.begin();
-        lease.walk(|held, job| {
-            if !suspects.is_set_aside(job.job_id()) {
+        lease.walk(Reach::Everything, |held, job| {
+            if !suspects.is_set_aside(Suspect::of(job)) {
                 self.survey.visit(held, job, &context);
                 self.load.visit(held, &self.site, &mut self.survey.catalogue.classes, job, now);
             }

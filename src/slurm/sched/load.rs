@@ -10,7 +10,9 @@ use crate::model::{
     ALWAYS, Allocation, CPUS, JobId, MEMORY, NEVER, NodeId, NodeSet, Preemptible, Running, Seconds, Time,
 };
 use crate::plan::{Hold, Span, Timeline};
+use crate::slurm::faults;
 use crate::slurm::ffi::{Held, Job, globals, set_of, sys};
+use crate::slurm::worker::{JOB_IN_HAND, Suspect};
 
 /// When a job past its limit is expected to end. Less than the shortest time limit, so that nothing
 /// is backfilled in front of whoever waits for it.
@@ -75,6 +77,7 @@ impl Load {
             if job.end_time() <= now { job.preempt(None) } else { self.wake = self.wake.min(job.end_time()) }
         }
         if job.is_allocated() {
+            faults::at("running", Some(job.job_id()));
             self.track(held, site, classes, job, now);
             (job.job_id(), job.end_time(), job.job_state()).hash(&mut self.hasher);
         }
@@ -205,7 +208,12 @@ impl Load {
     /// Needs no lock.
     pub fn timeline(&self, site: &Site, now: Time) -> Timeline {
         let mut timeline = Timeline::new(&site.cluster);
-        self.running().for_each(|job| timeline.occupy(job));
+        for job in self.running() {
+            JOB_IN_HAND.set(Some(Suspect::Begun(job.id.0)));
+            faults::at("timeline", Some(job.id.0));
+            timeline.occupy(job);
+        }
+        JOB_IN_HAND.set(None);
         let mut holds: Vec<_> = site
             .advances
             .values()

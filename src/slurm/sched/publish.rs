@@ -1,11 +1,10 @@
-//! Shows the plan through Slurm: start times, planned nodes, pending reasons and sdiag's figures.
-
-use std::time::Duration;
+//! Shows the plan through Slurm: start times, planned nodes and pending reasons.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::site::Site;
-use super::survey::{Survey, Ticket};
+use super::survey::Survey;
+use super::ticket::Ticket;
 use crate::model::{NodeSet, Time};
 use crate::plan::{Plan, Timeline};
 use crate::slurm::books::books;
@@ -210,25 +209,4 @@ fn diagnose(held: &Held, outcome: &Outcome, job: Job, ticket: &Ticket) -> bool {
     }
     held.touch_jobs();
     could_run
-}
-
-/// Adds one cycle to sdiag's backfill figures.
-pub fn count_cycle(held: &Held, plan: &Plan, jobs: usize, took: Duration, broken_off: bool) {
-    let figures = held.statistics();
-    let (micros, jobs, tested, slots) =
-        (took.as_micros() as u32, jobs as u32, plan.tested as u32, plan.reservations.len() as u32);
-    figures.set_bf_cycle_counter(figures.bf_cycle_counter().wrapping_add(1));
-    figures.set_bf_when_last_cycle(globals::now());
-    figures.set_bf_cycle_last(micros);
-    figures.set_bf_cycle_max(figures.bf_cycle_max().max(micros));
-    figures.set_bf_cycle_sum(figures.bf_cycle_sum().wrapping_add(micros.into()));
-    figures.set_bf_last_depth(jobs);
-    figures.set_bf_depth_sum(figures.bf_depth_sum().wrapping_add(jobs));
-    figures.set_bf_last_depth_try(tested);
-    figures.set_bf_depth_try_sum(figures.bf_depth_try_sum().wrapping_add(tested));
-    figures.set_bf_queue_len(jobs);
-    figures.set_bf_queue_len_sum(figures.bf_queue_len_sum().wrapping_add(jobs));
-    figures.set_bf_table_size(slots);
-    figures.set_bf_table_size_sum(figures.bf_table_size_sum().wrapping_add(slots));
-    figures.count_exit(if broken_off { sys::BF_EXIT_STATE_CHANGED } else { sys::BF_EXIT_END });
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::survey::Ticket;
+use super::ticket::Ticket;
 use crate::plan::Queue;
 use crate::settings::StockOptions;
 

@@ -3,25 +3,23 @@
 //! Describing a job is the costly part, so its ways are kept until its fingerprint or the site
 //! changes. A rolling recheck catches what neither shows, such as a change in the database.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::awaited::Awaited;
 use super::eligible::{fingerprint, is_free_to_run};
+use super::heterogeneous::Components;
+use super::limits::limits_allow;
 use super::site::Site;
-use super::ways::{Catalogue, Route, Way, Ways};
-use crate::model::{self, JobId, NEVER, Part, Seconds, Time};
+use super::ticket::{Entry, Terms, Ticket, entry};
+use super::ways::{Catalogue, Way, Ways};
+use crate::model::{self, NEVER, Seconds, Time};
 use crate::plan::Rank;
-use crate::priority::number;
 use crate::settings::StockOptions;
 use crate::slurm::ffi::{Details, Held, Job, globals, sys};
 use crate::slurm::{faults, priority};
 
 /// The rolling recheck gets through this many jobs a second, but takes at least `interval`.
 const RECHECKS_PER_SECOND: usize = 300;
-/// How many combinations of its components' partitions a heterogeneous job is tried in.
-const MOST_COMBINATIONS: usize = 16;
 /// Slurm keeps this many tasks split off from an array with burst buffers or `aftercorr`.
 const SPLIT_TASKS: i32 = 10;
 
@@ -32,20 +30,6 @@ struct Known {
     ways: Ways,
 }
 
-/// What a queue entry's tag stands for. A heterogeneous job's partners follow its own.
-#[derive(Clone, Copy, Debug)]
-pub struct Ticket {
-    pub id: u32,
-    pub association: u32,
-    pub fingerprint: u64,
-    pub route: Route,
-    /// Slurm's number for this way.
-    pub priority: u32,
-    pub eligible_since: Option<Time>,
-}
-
-type Entry = (Ticket, model::Job, Rank);
-
 pub struct Survey {
     pub catalogue: Catalogue,
     known: FxHashMap<u32, Known>,
@@ -54,8 +38,7 @@ pub struct Survey {
     pub distrusted: FxHashSet<u32>,
     pub tickets: Vec<Ticket>,
     pub entries: Vec<(model::Job, Rank)>,
-    /// By heterogeneous job: how many components are pending, and the entries of each by offset.
-    components: BTreeMap<u32, (usize, BTreeMap<u32, Vec<Entry>>)>,
+    components: Components,
     /// Whether any job has come, gone or changed.
     pub has_changed: bool,
     pub has_choosy_tenant: bool,
@@ -84,7 +67,7 @@ impl Survey {
             distrusted: FxHashSet::default(),
             tickets: Vec::new(),
             entries: Vec::new(),
-            components: BTreeMap::new(),
+            components: Components::default(),
             has_changed: true,
             has_choosy_tenant: false,
             wants_split: false,
@@ -103,7 +86,7 @@ impl Survey {
         self.recheck_period = interval.max((self.known.len() / RECHECKS_PER_SECOND) as Seconds);
         self.tickets.clear();
         self.entries.clear();
-        self.components.clear();
+        self.components = Components::default();
         (self.has_choosy_tenant, self.wants_split, self.wake) = (false, false, NEVER);
     }
 
@@ -132,9 +115,10 @@ impl Survey {
         } else {
             Default::default()
         };
+        let terms = Terms { stock: context.stock, now: context.now, awaited: context.awaited };
         let is_queued = ways.is_some_and(|(fingerprint, ways)| {
             let entries = ways.iter().filter_map(|way| {
-                Some(entry(job, details, way, *ranks.get(usize::from(way.rank))?, fingerprint, context))
+                Some(entry(job, details, way, *ranks.get(usize::from(way.rank))?, fingerprint, terms))
             });
             self.add(job, entries, ways.len() > 1);
             !ways.is_empty()
@@ -192,11 +176,7 @@ impl Survey {
 
     fn add(&mut self, job: Job, entries: impl Iterator<Item = Entry>, has_siblings: bool) {
         if job.het_job_id() != 0 {
-            let (pending, components) = self.components.entry(job.het_job_id()).or_default();
-            *pending =
-                job.het_job_list().iter().filter(|component| component.is_pending()).count().max(*pending);
-            components.insert(job.het_job_offset(), entries.collect());
-            return;
+            return self.components.add(job, entries.collect());
         }
         for (ticket, job, rank) in entries {
             self.push(model::Job { has_siblings, ..job }, rank, [ticket]);
@@ -231,95 +211,14 @@ impl Survey {
 
     /// Queues the heterogeneous jobs that have all their components, and forgets the jobs that are gone.
     pub fn finish(&mut self, stock: &StockOptions) {
-        for (pending, components) in std::mem::take(&mut self.components).into_values() {
-            let combinations =
-                components.values().map(Vec::len).fold(1, usize::saturating_mul).min(MOST_COMBINATIONS);
-            for mut number in (0..combinations).filter(|_| components.len() == pending) {
-                let mut pick = |entries: &Vec<Entry>| {
-                    let picked = entries[number % entries.len()].clone();
-                    number /= entries.len();
-                    picked
-                };
-                let parts: Vec<_> = components.values().map(&mut pick).collect();
-                let (job, rank) = combine(&parts, &stock.het_priority);
-                self.push(
-                    model::Job { has_siblings: combinations > 1, ..job },
-                    rank,
-                    parts.iter().map(|part| part.0),
-                );
-            }
+        for (job, rank, tickets) in std::mem::take(&mut self.components).whole_jobs(&stock.het_priority) {
+            self.push(job, rank, tickets);
         }
         let before = self.known.len();
         self.known.retain(|_, known| known.seen == self.pass);
         self.distrusted.retain(|id| self.known.contains_key(id));
         self.has_changed |= self.known.len() != before;
     }
-}
-
-/// Whether the accounting limits allow the least that the job could be given.
-pub fn limits_allow(held: &Held, job: &crate::slurm::ffi::Chosen) -> bool {
-    let (details, partition) = (job.details, job.choice.partition);
-    let takes_whole_nodes =
-        details.whole_node() & sys::WHOLE_NODE_REQUIRED != 0 || partition.max_share() == 0;
-    let smallest_node = || {
-        partition.node_bitmap()?.ones().filter_map(|node| held.node(node)).map(|node| node.cpus_efctv()).min()
-    };
-    let whole =
-        takes_whole_nodes.then(smallest_node).flatten().unwrap_or(0).saturating_mul(details.min_nodes());
-    job.limits_allow(held, details.min_cpus().max(whole), details.min_nodes())
-}
-
-fn entry(job: Job, details: Details, way: &Way, rank: Rank, fingerprint: u64, context: &Context) -> Entry {
-    let (id, stock) = (job.job_id(), context.stock);
-    let priority = number::rounded(rank.priority);
-    let eligible_since = priority::eligible_since(job, context.now);
-    let threshold = way.reserves_from.map(|own| if own == 0 { stock.min_priority_to_reserve } else { own });
-    let is_old_enough = context.now - details.begin_time() >= stock.min_age_to_reserve;
-    let entry = model::Job {
-        partition: way.line,
-        tier: way.tier,
-        min_limit: way.min_limit,
-        deadline: way.deadline,
-        count: startable_tasks(job),
-        awaited: context.awaited.tasks(id, way.route),
-        tenant: way.tenant,
-        may_reserve: threshold.is_some_and(|threshold| priority >= threshold)
-            && (stock.min_age_to_reserve == 0 || is_old_enough),
-        ..model::Job::new(JobId(id), way.shape, details.submit_time(), way.limit)
-    };
-    (
-        Ticket { id, association: job.assoc_id(), fingerprint, route: way.route, priority, eligible_since },
-        entry,
-        rank,
-    )
-}
-
-fn startable_tasks(job: Job) -> u32 {
-    let Some(tasks) = job.array_recs().filter(|_| job.array_task_id() == sys::NO_VAL) else { return 1 };
-    let room = if tasks.max_run_tasks() == 0 {
-        u32::MAX
-    } else {
-        tasks.max_run_tasks().saturating_sub(tasks.tot_run_tasks())
-    };
-    tasks.task_cnt().min(room).max(1)
-}
-
-/// One entry for a whole heterogeneous job, ranked as `bf_hetjob_prio` says.
-fn combine(parts: &[Entry], rule: &str) -> (model::Job, Rank) {
-    let blend = |values: &mut dyn Iterator<Item = f64>| match rule {
-        "max" => values.fold(f64::MIN, f64::max),
-        "avg" => values.sum::<f64>() / parts.len() as f64,
-        _ => values.fold(f64::MAX, f64::min),
-    };
-    let jobs = || parts.iter().map(|(_, job, _)| job);
-    let job = model::Job {
-        tier: blend(&mut jobs().map(|job| f64::from(job.tier))) as u32,
-        deadline: jobs().map(|job| job.deadline).min().unwrap_or(NEVER),
-        may_reserve: jobs().all(|job| job.may_reserve),
-        partners: jobs().skip(1).map(|job| Part { shape: job.shape, limit: job.min_limit }).collect(),
-        ..parts[0].1.clone()
-    };
-    (job, Rank { priority: blend(&mut parts.iter().map(|(.., rank)| rank.priority)), ..parts[0].2 })
 }
 
 /// Gives a queued job the reason that it has unless it turns out to lead its partition.

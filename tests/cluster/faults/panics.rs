@@ -3,7 +3,9 @@
 use testbed::{Cluster, Plugins};
 
 use super::{assert_schedules, fragile, next_saved_state};
-use crate::support::{fifo, priority, reserve, start, start_drained};
+use crate::support::{
+    fifo, fifo_beside_main, occupy, priority, reserve, start, start_drained, wait_reserved_after,
+};
 
 /// A thread that panics a second time has survived the first.
 #[track_caller]
@@ -38,6 +40,32 @@ fn a_repeat_offender_is_set_aside_and_the_rest_are_scheduled() {
         assert!(cluster.job(offender).is_pending());
         cluster.cancel(next);
     }
+}
+
+#[test]
+fn a_running_offender_is_set_aside_and_slurm_still_guards_its_nodes() {
+    let cluster = fragile("n[1-2]").start();
+    for stage in ["running", "timeline"] {
+        let offender = start(&cluster, "-t10 -w n1").job;
+        cluster
+            .inject_until(&format!("panic {stage} {offender}"), &format!("setting JobId={offender} aside"));
+        let next = start(&cluster, "-t1");
+        assert_eq!(next.nodes, ["n2"]);
+        [offender, next.job].into_iter().for_each(|job| cluster.cancel(job));
+    }
+}
+
+#[test]
+fn a_job_that_was_set_aside_counts_once_slurm_has_started_it() {
+    let config = fifo_beside_main().nodes("n1", "CPUs=1").emulated().faulty();
+    let cluster = config.add("SchedulerParameters", "sched_interval=1").start();
+    let first = occupy(&cluster, "-t10").id();
+    let offender = cluster.sbatch("-t60");
+    cluster.inject_until(&format!("panic survey {offender}"), &format!("setting JobId={offender} aside"));
+    cluster.cancel(first);
+    let running = cluster.wait_running(offender);
+    assert!(!cluster.started_by_us(offender));
+    wait_reserved_after(&cluster, cluster.sbatch("-t1"), &running);
 }
 
 #[test]

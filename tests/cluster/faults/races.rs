@@ -80,6 +80,7 @@ fn nodes_and_partitions_change() {
         race_with(&cluster, "-t1 -p new", "update PartitionName=new Nodes=n2"),
         &["n2"],
     );
+    assert_starts_on(&cluster, race_with(&cluster, "-t1", "update JobId=JOB Partition=new"), &["n2"]);
     assert_kept_back(&cluster, race_with(&cluster, "-t9 -p new", "update PartitionName=new MaxTime=5"));
     assert_kept_back(&cluster, race_with(&cluster, "-t1 -p new", "update PartitionName=new State=DOWN"));
     cluster.scontrol("update PartitionName=new State=UP");

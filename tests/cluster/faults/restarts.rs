@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use testbed::{Cluster, JobId, Phase, Random};
+use testbed::{Cluster, JobId, Log, Phase, Random};
 
-use super::{assert_charged_exactly, assert_no_panic, assert_schedules, fragile, saved_state, start_meter};
+use super::{
+    assert_charged_exactly, assert_no_panic, assert_schedules, fragile, next_saved_state, saved_state,
+    start_meter,
+};
 
 /// Licences let this many jobs run at once.
 const AT_ONCE: usize = 6;
@@ -20,7 +23,7 @@ fn loaded(rounds: usize) -> (Cluster, JobId, BTreeSet<JobId>) {
     let jobs = (rounds + 2) * AT_ONCE * 2;
     // An emulated node that has been used stays silent, which after a restart keeps it out of use.
     let config = fragile(&format!("n[0-{jobs}]")).set("Licenses", &format!("seat:{AT_ONCE}"));
-    let mut cluster = config.set("MinJobAge", "0").start();
+    let mut cluster = config.set("MinJobAge", "86400").start();
     let meter = start_meter(&cluster);
     let mut driver = cluster.driver();
     let queue = (0..jobs).map(|_| driver.submit("minutes=600 licenses=seat")).collect();
@@ -77,10 +80,8 @@ fn a_start_is_saved_unasked_and_so_outlasts_a_kill() {
     cluster.pause_at("cycle");
     let job = cluster.sbatch("-t10");
     cluster.restart_controller();
-    let saved = || fs::read(cluster.state_dir().join("job_state")).unwrap_or_default();
     cluster.inject("");
-    let mentions_node = |bytes: Vec<u8>| bytes.windows(7).any(|text| text == b"\0\0\0\x03n1\0");
-    cluster.wait_until("Slurm has saved the allocation", || mentions_node(saved()));
+    cluster.wait_until("Slurm has saved the allocation", || slurm_has_saved(&cluster, b"\0\0\0\x03n1\0"));
     cluster.kill_controller();
     cluster.start_controller();
     assert!(cluster.job(job).is_running());
@@ -163,4 +164,42 @@ fn the_backup_takes_over_and_hands_back() {
     }
     assert_charged_exactly(&cluster, meter);
     assert!(!cluster.backup_log().contains("panic"));
+}
+
+#[test]
+fn the_backup_takes_over_from_a_killed_controller_and_is_killed_in_turn() {
+    let mut cluster = fragile("n[1-9]").backup_controller().start();
+    let meter = start_meter(&cluster);
+    let [for_backup, for_primary] = ["--hold -t10"; 2].map(|options| cluster.sbatch(options));
+    wait_until_slurm_has_saved(&cluster);
+    next_saved_state(&cluster);
+    cluster.kill_controller();
+    cluster.wait_until("the backup is in control", || cluster.backup_log().contains("Running as primary"));
+    cluster.scontrol(&format!("release {for_backup}"));
+    cluster.wait_until("the backup's plugin starts the job", || !cluster.backup_log().starts().is_empty());
+    assert_charged_exactly(&cluster, meter);
+
+    wait_until_slurm_has_saved(&cluster);
+    cluster.kill_backup();
+    cluster.start_controller();
+    cluster.scontrol(&format!("release {for_primary}"));
+    cluster.wait_started_by_us(for_primary);
+    let started = |log: Log| log.starts().iter().map(|start| start.job).collect::<Vec<_>>();
+    assert_eq!(started(cluster.log()), [meter, for_primary]);
+    assert_eq!(started(cluster.backup_log()), [for_backup]);
+    assert!([meter, for_backup].iter().all(|&job| cluster.job(job).is_running()));
+    assert_charged_exactly(&cluster, meter);
+    assert!(!cluster.backup_log().contains("panic"));
+}
+
+/// A job that comes last marks a save that has everything before it.
+fn wait_until_slurm_has_saved(cluster: &Cluster) {
+    let mark = format!("mark-{}", cluster.jobs().len());
+    cluster.sbatch(&format!("--hold -J {mark}"));
+    cluster.wait_until("Slurm has saved its jobs", || slurm_has_saved(cluster, mark.as_bytes()));
+}
+
+fn slurm_has_saved(cluster: &Cluster, text: &[u8]) -> bool {
+    let saved = fs::read(cluster.state_dir().join("job_state")).unwrap_or_default();
+    saved.windows(text.len()).any(|part| part == text)
 }

@@ -45,14 +45,25 @@ fn an_unreadable_file_is_kept_aside_and_the_previous_copy_is_used() {
 
 #[test]
 fn a_full_or_read_only_disk_loses_nothing() {
-    let cluster = fragile("n[1-2]").spy().start();
+    let mut cluster = fragile("n[1-3]").spy().start();
     let meter = start_meter(&cluster);
+    next_saved_state(&cluster);
+    let mut started = Vec::new();
     for (order, complaint) in [("disk full", "No space left"), ("disk read-only", "Read-only file system")] {
-        cluster.inject_until(order, complaint);
+        // Slurm takes no new batch job while it cannot store the script.
+        let (job, mark) = (cluster.sbatch("--hold -t10"), cluster.log().end());
+        cluster.inject_until(order, &format!("will keep trying: {complaint}"));
         assert!(saved_state(&cluster).is_some());
-        assert_schedules(&cluster);
+        cluster.scontrol(&format!("release {job}"));
+        started.push(cluster.wait_started_by_us(job).job);
+        cluster.wait_until("Slurm's own save has failed too", || {
+            cluster.log_since(mark).lines_with("job_state").iter().any(|line| line.contains(complaint))
+        });
         cluster.inject_until("", "usage is being saved again");
     }
+    cluster.restart_controller();
+    assert!(started.iter().all(|&job| cluster.job(job).is_running()));
+    assert_eq!(cluster.log().starts().len(), 3);
     assert_charged_exactly(&cluster, meter);
 }
 

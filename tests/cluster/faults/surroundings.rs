@@ -2,7 +2,7 @@
 
 use testbed::Record;
 
-use super::{assert_no_panic, assert_schedules, fragile, next_saved_state, start_meter};
+use super::{assert_no_panic, assert_schedules, fragile, next_saved_state, start_meter, usage_of};
 use crate::support::{priority, reserve};
 
 #[test]
@@ -21,6 +21,20 @@ fn the_clock_jumps_either_way() {
         assert!(next_saved_state(&cluster).ledger.iter().all(|window| window.total >= 0.0));
     }
     assert_no_panic(&cluster);
+}
+
+#[test]
+fn a_job_that_has_ended_is_not_charged_again_when_the_clock_goes_back() {
+    let mut cluster = fragile("n1").set("MinJobAge", "86400").fake_time("+0").start();
+    let meter = start_meter(&cluster);
+    cluster.set_fake_time("+100m");
+    cluster.cancel(meter);
+    let ended = cluster.wait_state(meter, "CANCELLED");
+    let ran_for = (ended.end_time().unwrap() - ended.start_time().unwrap()) as f64;
+    for clock in ["+101m", "+10m", "+50m", "+200m"] {
+        cluster.set_fake_time(clock);
+        assert_eq!(usage_of(&next_saved_state(&cluster), "meter"), ran_for, "at {clock}");
+    }
 }
 
 #[test]

@@ -4,8 +4,8 @@
  * Each file that it creates and each name that it looks up adds a line to the
  * file SPY_NOTES, with the number of read-write locks that the thread holds.
  *
- * While BALANCED_FAULTS holds "disk full" or "disk read-only", the plugin's
- * own files fail accordingly. Permissions could not do that to root.
+ * While BALANCED_FAULTS holds "disk full" or "disk read-only", every file
+ * in StateSaveLocation fails accordingly. Permissions could not do that to root.
  */
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
@@ -68,15 +68,15 @@ static int is_ordered(const char *order)
 
 static int create(const char *path, int flags, int mode)
 {
-	int is_ours = strstr(path, "/state/balanced/") != NULL, file;
+	int is_state = strstr(path, "/state/") != NULL, file;
 
 	note("create", path);
-	if (is_ours && is_ordered("disk read-only")) {
+	if (is_state && is_ordered("disk read-only")) {
 		errno = EROFS;
 		return -1;
 	}
 	file = plain_open(path, flags, mode);
-	if (file < 0 || !is_ours || !is_ordered("disk full"))
+	if (file < 0 || !is_state || !is_ordered("disk full"))
 		return file;
 	close(file);
 	return plain_open("/dev/full", O_WRONLY | O_CLOEXEC, 0);

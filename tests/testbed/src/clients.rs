@@ -86,10 +86,6 @@ impl Cluster {
         submitted_id(self.run("sbatch", &sbatch_arguments(options)))
     }
 
-    pub fn try_sbatch(&self, options: &str) -> Result<JobId, String> {
-        self.try_run("sbatch", &sbatch_arguments(options)).map(submitted_id)
-    }
-
     #[track_caller]
     pub fn sbatch_as(&self, user: &User, options: &str) -> JobId {
         submitted_id(self.run_as(user, "sbatch", &sbatch_arguments(options)))

@@ -1,0 +1,112 @@
+//! Walks Slurm's job list.
+//!
+//! A long queue does not fit in the processor's cache, and waiting for each record takes several times
+//! as long as the work on it. So a walk asks for the records that lie ahead, and then for what they
+//! point to, while it works on the one in hand.
+
+use std::mem::offset_of;
+
+use super::values::Cursor;
+use super::{Held, Job, sys};
+
+/// The locks are let go only between batches.
+const BATCH: usize = 128;
+/// How many jobs pass between asking for a record and following its pointers.
+const LEAD: usize = 4;
+const CACHE_LINE: usize = 64;
+
+/// How much of most jobs a walk reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    State,
+    Priority,
+    Everything,
+}
+
+/// A place in the job list that stays good while the locks are let go.
+pub struct JobCursor(Cursor, Reach);
+
+impl JobCursor {
+    pub fn new(held: &Held, reach: Reach) -> Self {
+        // SAFETY: slurmctld destroys the job list only after it has unloaded us, which ends our threads.
+        Self(unsafe { Cursor::new(held.jobs().raw) }, reach)
+    }
+
+    /// The next few jobs, or None at the end.
+    pub fn next_batch<'l>(&mut self, held: &'l Held) -> Option<impl Iterator<Item = Job<'l>> + use<'l>> {
+        let (jobs, reach) = (self.0.next_few(BATCH), self.1);
+        let steps = (!jobs.is_empty()).then(|| 0..jobs.len() + 3 * LEAD)?;
+        Some(steps.filter_map(move |step| {
+            let behind = |leads: usize| {
+                let job = *jobs.get(step.checked_sub(leads * LEAD)?)?;
+                // SAFETY: the list holds jobs, and none is freed during one hold of the locks.
+                unsafe { held.adopt::<Job, _>(job) }
+            };
+            behind(0).inspect(|&job| fetch_job(job, reach));
+            if reach != Reach::State {
+                behind(1).inspect(|&job| fetch_parts(job, reach));
+            }
+            if reach == Reach::Everything {
+                behind(2).and_then(Job::details).and_then(|it| it.mc_ptr()).inspect(|it| fetch(it.raw(), 0));
+            }
+            behind(3)
+        }))
+    }
+}
+
+impl Held {
+    /// Every job, under this one hold of the locks.
+    pub fn each_job(&self, reach: Reach) -> impl Iterator<Item = Job<'_>> {
+        let mut cursor = JobCursor::new(self, reach);
+        std::iter::from_fn(move || cursor.next_batch(self)).flatten()
+    }
+}
+
+macro_rules! fetch_fields {
+    ($record:expr, $kind:ty: $($field:ident),*) => {{
+        $(fetch($record, offset_of!($kind, $field));)*
+    }};
+}
+
+fn fetch_job(job: Job, reach: Reach) {
+    match reach {
+        Reach::State => fetch_fields!(job.raw(), sys::job_record_t: job_state),
+        Reach::Priority => fetch_fields!(
+            job.raw(), sys::job_record_t:
+            account, assoc_id, bit_flags, details, direct_set_prio, gres_list_req, group_id, job_id, job_state,
+            part_ptr_list, part_ptr, priority, prio_factors, qos_list, qos_ptr, site_factor, time_limit, user_id
+        ),
+        Reach::Everything => fetch_whole(job.raw()),
+    }
+}
+
+fn fetch_parts(job: Job, reach: Reach) {
+    match job.details() {
+        Some(details) if reach == Reach::Everything => fetch_whole(details.raw()),
+        Some(details) => fetch_fields!(
+            details.raw(), sys::job_details_t:
+            accrue_time, begin_time, min_cpus, min_nodes, nice, num_tasks, orig_pn_min_memory, pn_min_tmp_disk,
+            submit_time
+        ),
+        None => {}
+    }
+    job.prio_factors().inspect(|factors| fetch_fields!(factors.raw(), sys::priority_factors_t: priority_fs));
+    // SAFETY: reads a pointer from a live record, and does not follow it.
+    let account = unsafe { (*job.raw()).account };
+    // Finding the end of even a short string reads this far.
+    [0, 31].into_iter().for_each(|offset| fetch(account, offset));
+}
+
+fn fetch_whole<T>(record: *const T) {
+    (0..size_of::<T>()).step_by(CACHE_LINE).for_each(|offset| fetch(record, offset));
+}
+
+#[cfg(target_arch = "x86_64")]
+fn fetch<T>(record: *const T, offset: usize) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: a hint, which never faults.
+    unsafe { _mm_prefetch(record.cast::<i8>().wrapping_add(offset), _MM_HINT_T0) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn fetch<T>(_record: *const T, _offset: usize) {}
