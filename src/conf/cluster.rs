@@ -121,6 +121,9 @@ struct Cluster {
 
 impl Cluster {
     fn add_nodes(&mut self, names: &Setting, options: &[Setting]) -> Result<(), ConfError> {
+        if names.value.contains('=') {
+            return Err(names.is_not("a list of hosts; quote each value by itself"));
+        }
         let hardware = Arc::new(Hardware::from_options(options)?);
         let first = self.nodes.len();
         for name in hostlist::expand(&names.value).map_err(|error| names.location.error(error))? {

@@ -107,6 +107,7 @@ fn mistakes_are_reported_with_their_line() {
         ("NodeName=a CPUs=many", ":1: CPUs=\"many\" is not a whole number"),
         ("NodeName=a[1-2]\nNodeName=a2", ":2: node \"a2\" is defined twice"),
         ("\nPartitionName=p Nodes=x", ":2: no node or node set is called \"x\""),
+        ("NodeName=\"a CPUs=2\"", "quote each value by itself"),
         ("Include missing.conf", ":1: cannot include"),
         ("Include .", "not a regular file"),
     ] {

@@ -81,6 +81,8 @@ impl Column {
 
 pub(super) struct Columns {
     separator: u8,
+    /// sacct writes no quotes, so with its own separator they count only if the header has them too.
+    honours_quotes: bool,
     kinds: Vec<Option<Column>>,
 }
 
@@ -105,14 +107,14 @@ impl Columns {
             return Ok(None);
         };
         let kind_of = |text: &str| {
-            let heading = text.trim().trim_matches('"');
-            HEADINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(heading)).map(|(_, column)| *column)
+            let heading: String = text.chars().filter(|c| c.is_alphabetic()).collect();
+            HEADINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(&heading)).map(|(_, column)| *column)
         };
         let kinds: Vec<_> = line.split(separator as char).take(MAX_COLUMNS).map(kind_of).collect();
         if kinds.iter().flatten().count() < 2 {
             return Ok(None);
         }
-        let columns = Self { separator, kinds };
+        let columns = Self { separator, honours_quotes: separator != b'|' || line.contains('"'), kinds };
         match columns.missing().join(" or ") {
             missing if missing.is_empty() => Ok(Some(columns)),
             missing => Err(LogError::MissingColumn { line: number, missing }),
@@ -145,9 +147,8 @@ impl Columns {
         self.separator as char
     }
 
-    /// Quotes are CSV's only where the separator is not sacct's own, since sacct writes none.
     pub fn split<'a>(&self, line: &'a str) -> Vec<&'a str> {
-        let honours_quotes = self.separator != b'|';
+        let honours_quotes = self.honours_quotes;
         let mut in_quotes = false;
         let ends_field = |c: char| {
             in_quotes ^= honours_quotes && c == '"';

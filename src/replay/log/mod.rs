@@ -43,6 +43,8 @@ pub enum LogError {
         .0.as_ref().map_or(String::new(), |first| format!(" (line {}: {})", first.line, first.problem))
     )]
     UnknownFormat(Option<BrokenLine>),
+    #[error("every JobID has a dot, as only a job step's does. Export the log with: {SACCT_COMMAND}")]
+    OnlySteps,
     #[error("line {0}: giving up after {MAX_BARREN_LINES} lines in a row that hold no job")]
     Barren(u64),
     #[error("line {0}: there are more jobs than the limit of {MAX_JOBS}")]
@@ -216,7 +218,7 @@ impl Log {
         let mut log = Self::default();
         let mut swf = swf::Reader::default();
         let mut sacct: Option<sacct::Reader> = None;
-        let mut last_useful_line = 0;
+        let (mut last_useful_line, mut has_jobs) = (0, false);
         while let Some((number, line)) = lines.next_line()? {
             // Joined exports repeat their header, perhaps with other columns.
             let row = if let Some(columns) = Columns::from_header(line, number)? {
@@ -234,6 +236,7 @@ impl Log {
                 Ok(Row::Nothing) => {}
                 Ok(row) => {
                     last_useful_line = number;
+                    has_jobs |= !matches!(row, Row::Step);
                     log.add(row);
                 }
             }
@@ -246,6 +249,9 @@ impl Log {
         }
         log.procs = swf.procs();
         match sacct {
+            Some(_) if last_useful_line > 0 && !has_jobs && log.broken.count == 0 => {
+                return Err(LogError::OnlySteps);
+            }
             Some(sacct) => {
                 sacct.finish(&mut log);
                 log.from_slurm = true;

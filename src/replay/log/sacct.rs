@@ -89,9 +89,11 @@ impl Reader {
             return Ok(Row::Step);
         }
         let time = |column| {
-            first_stated(fields, &[column], "a time such as 2025-01-31T23:59:00", |text| {
-                values::timestamp(text, &self.zone)
-            })
+            let expected = match fields.get(column).contains('/') {
+                true => "a time whose day and month can be told apart, such as 2025-01-31T23:59:00",
+                false => "a time such as 2025-01-31T23:59:00",
+            };
+            first_stated(fields, &[column], expected, |text| values::timestamp(text, &self.zone))
         };
         let (submit, eligible, start, end) = (time(Submit)?, time(Eligible)?, time(Start)?, time(End)?);
         let state = fields.get(State);

@@ -80,8 +80,23 @@ fn the_way_a_log_was_saved_changes_nothing() {
     }
     let spreadsheet: String =
         SACCT.lines().map(|line| format!("\"{}\"\n", line.replace('|', "\",\""))).collect();
-    for saved in [spreadsheet, SACCT.replace('|', "\t"), SACCT.replace('\n', "|\n")] {
+    let (quoted, worded) = (spreadsheet.replace("\",\"", "\"|\""), SACCT.replace("JobID", "Job Id"));
+    for saved in [spreadsheet, quoted, worded, SACCT.replace('|', "\t"), SACCT.replace('\n', "|\n")] {
         assert_eq!(read(&saved).jobs, read(SACCT).jobs);
+    }
+}
+
+#[test]
+fn a_date_is_read_in_any_spelling_that_names_one_day() {
+    let with_submit =
+        |time: &str| read(&format!("JobID|Submit|ElapsedRaw|TimelimitRaw|NCPUS\n1|{time}|5|2|1"));
+    for date in ["2024-02-01", "2024/02/01", "01.02.2024", "1 Feb 2024", "01-Feb-2024", "February 1, 2024"] {
+        assert_eq!(with_submit(&format!("{date} 13:05:09")).jobs[0].submit, 1_706_792_709, "{date}");
+    }
+    assert_eq!(with_submit("Feb 1, 2024 1:05:09 PM").jobs[0].submit, 1_706_792_709);
+    for date in ["01/02/2024", "24/02/01"] {
+        let log = with_submit(&format!("{date} 13:05:09"));
+        assert!(log.jobs.is_empty() && log.broken.first[0].problem.contains("day and month"), "{date}");
     }
 }
 
@@ -130,6 +145,8 @@ fn refusals_say_how_to_export_a_log() {
     let missing = refusal(&b"JobID|Submit|Start|End|NCPUS\n"[..]);
     assert!(missing.contains("no Timelimit column") && missing.contains(SACCT_COMMAND), "{missing}");
     assert!(refusal(&b"JobID  JobName  State\n-----  -------  -----\n"[..]).contains(SACCT_COMMAND));
+    let steps = refusal(&b"JobID|Submit|ElapsedRaw|TimelimitRaw|NCPUS\n1.0|0|5|2|1"[..]);
+    assert!(steps.contains("job step") && steps.contains(SACCT_COMMAND), "{steps}");
     assert!(refusal(&b""[..]).contains(SACCT_COMMAND));
 }
 

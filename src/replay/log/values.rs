@@ -18,13 +18,25 @@ pub fn is_job_id(text: &str) -> bool {
     rest.len() < text.len() && (rest.is_empty() || rest.starts_with(['_', '+', '.']))
 }
 
-/// Seconds since 1970, from sacct's standard format or from `SLURM_TIME_FORMAT=%s`.
+/// Dates as `SLURM_TIME_FORMAT` or a spreadsheet may spell them. 01/02/2024 is not among them, since it
+/// could be either of two days.
+const DATES: [&str; 8] =
+    ["%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"];
+const CLOCKS: [&str; 2] = ["%H:%M:%S", "%I:%M:%S %p"];
+
+/// Seconds since 1970, from a date and time or from `SLURM_TIME_FORMAT=%s`.
 pub fn timestamp(text: &str, zone: &TimeZone) -> Option<i64> {
     if let Some(seconds) = seconds(text) {
         return Some(seconds);
     }
     // A bare date would pass for midnight.
-    let local: DateTime = text.parse().ok().filter(|_| text.contains(':'))?;
+    text.contains(':').then_some(())?;
+    let respelled = || {
+        let mut forms = DATES.iter().flat_map(|date| CLOCKS.map(|clock| format!("{date} {clock}")));
+        // A year of two digits could be the day.
+        forms.find_map(|form| DateTime::strptime(form, text).ok().filter(|time| time.year() >= 1000))
+    };
+    let local = text.parse().ok().or_else(respelled)?;
     let instant = text.parse::<jiff::Timestamp>().or_else(|_| zone.to_timestamp(local));
     Some(instant.ok()?.as_second()).filter(|seconds| seconds.abs() < MAX_SECONDS)
 }
