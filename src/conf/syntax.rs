@@ -13,11 +13,14 @@ pub const MAX_INCLUDE_DEPTH: usize = 16;
 pub const MAX_INCLUDES: usize = 1000;
 /// The most text in one configuration, its included files counted.
 pub const MAX_CONF_BYTES: u64 = 16 << 20;
+/// A short setting takes forty times its text in memory, so the size alone would allow gigabytes.
+const MAX_SETTINGS: usize = 2_000_000;
 
 /// The settings of each line that has any, with every `Include` replaced by its file.
 pub(super) fn read(path: &Path) -> Result<Vec<Vec<Setting>>, ConfError> {
     let folder = path.parent().unwrap_or(Path::new(""));
-    let mut reader = Reader { folder, lines: Vec::new(), cluster_name: None, includes: 0, bytes: 0 };
+    let mut reader =
+        Reader { folder, lines: Vec::new(), cluster_name: None, includes: 0, bytes: 0, settings: 0 };
     reader.read_file(path, 0)?;
     Ok(reader.lines)
 }
@@ -29,6 +32,7 @@ struct Reader<'a> {
     cluster_name: Option<String>,
     includes: usize,
     bytes: u64,
+    settings: usize,
 }
 
 impl Reader<'_> {
@@ -76,7 +80,12 @@ impl Reader<'_> {
             settings.push(setting);
             rest = after.trim_start();
         }
+        self.settings += settings.len();
+        if self.settings > MAX_SETTINGS {
+            return Err(location.error(format!("there are more settings than the limit of {MAX_SETTINGS}")));
+        }
         if !settings.is_empty() {
+            settings.shrink_to_fit();
             self.lines.push(settings);
         }
         Ok(())

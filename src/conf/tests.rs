@@ -118,6 +118,8 @@ fn mistakes_are_reported_with_their_line() {
 #[test]
 fn bombs_are_refused() {
     assert!(refusal("Include slurm.conf").contains("deeper than the limit of 16"));
+    let dense = format!("{}\n", "A=1 ".repeat(100)).repeat(20_001);
+    assert!(refusal(&dense).contains("more settings than the limit"));
     assert!(refusal("NodeName=n[1-99999999]").contains("limit of 200000"));
     let many_partitions = format!("NodeName=n[1-50000]\n{}", "PartitionName=p Nodes=ALL\n".repeat(200));
     assert!(refusal(&many_partitions).contains("limit of 5000000"));
