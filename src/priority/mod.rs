@@ -89,8 +89,6 @@ pub struct Ranker {
     settings: Settings,
     /// Whether the weights can give a sum below 1.
     based: bool,
-    /// For each class, the factors that count.
-    weighted: [Vec<(Factor, Weight)>; 4],
     pub names: Names,
     pub ledger: Ledger,
     pub history: History,
@@ -104,7 +102,6 @@ impl Ranker {
     pub fn new(settings: Settings) -> Self {
         let mut ranker = Self {
             based: false,
-            weighted: Default::default(),
             names: Names::default(),
             ledger: Ledger::new(&settings),
             history: History::default(),
@@ -135,10 +132,6 @@ impl Ranker {
     /// Takes new weights, priorities and targets, and keeps what has been learnt.
     /// Every [`Basis`] is out of date afterwards.
     pub fn reweigh(&mut self, settings: Settings) {
-        self.weighted = Class::ALL.map(|class| {
-            let counted = class.factors().filter(|&factor| settings.weighs(factor));
-            counted.map(|factor| (factor, *settings.factor(factor))).collect()
-        });
         self.settings = settings;
         self.based = self.least_sum() < 1.0;
         self.standings = Default::default();
@@ -247,7 +240,7 @@ impl Ranker {
         let (basis, mut terms) = (self.basis(facts), SmallVec::<[Term; 8]>::new());
         for class in Class::ALL {
             let first = terms.len();
-            terms.extend(self.weighted[class as usize].iter().map(|&(factor, weight)| {
+            terms.extend(self.weighted(class).map(|(factor, weight)| {
                 let value = match class {
                     Class::Res | Class::Cred => self.fixed_value(factor, facts),
                     _ => self.changing_value(factor, &basis, situation),
@@ -270,13 +263,26 @@ impl Ranker {
         terms
     }
 
-    fn class_term(&self, class: Class, extra: f64, value: impl Fn(Factor) -> f64) -> f64 {
-        let factors = self.weighted[class as usize].iter();
-        self.settings
-            .class(class)
-            .apply(factors.fold(extra, |sum, (f, weight)| sum + weight.apply(value(*f))))
+    /// The factors of a class that count.
+    #[inline(always)]
+    fn weighted(&self, class: Class) -> impl Iterator<Item = (Factor, Weight)> {
+        let counted = class.factors().filter(|&factor| self.settings.weighs(factor));
+        counted.map(|factor| (factor, *self.settings.factor(factor)))
     }
 
+    /// Inlined with the functions that give values, this unrolls into one test for each factor.
+    #[inline(always)]
+    fn class_term(&self, class: Class, extra: f64, value: impl Fn(Factor) -> f64) -> f64 {
+        let mut sum = extra;
+        for factor in class.factors() {
+            if self.settings.weighs(factor) {
+                sum += self.settings.factor(factor).apply(value(factor));
+            }
+        }
+        self.settings.class(class).apply(sum)
+    }
+
+    #[inline(always)]
     fn fixed_value(&self, factor: Factor, facts: &Facts) -> f64 {
         let given = |kind| self.standings[kind as usize][facts.credentials.of(kind).index()].priority;
         match factor {
@@ -292,36 +298,23 @@ impl Ranker {
         }
     }
 
+    #[inline(always)]
     fn changing_value(&self, factor: Factor, basis: &Basis, situation: &Situation) -> f64 {
         match factor {
             Factor::QueueTime => situation.waited as f64 / 60.0,
             Factor::Bypass => situation.bypass.into(),
-            Factor::XFactor => expansion(situation),
-            Factor::Urgency => urgency(situation, basis.bulk),
-            Factor::Neglect => neglect(situation),
+            Factor::XFactor => 1.0 + situation.waited as f64 / situation.expected.max(RUNTIME_FLOOR) as f64,
+            Factor::Urgency => {
+                let minutes = situation.expected.max(RUNTIME_FLOOR) as f64 / 60.0;
+                (situation.waited + HEAD_START) as f64 / (60.0 * minutes * minutes.sqrt() * basis.bulk)
+            }
+            // Steep, so that an old job passes the wide ones but, unlike a starving one, not yet the tiny ones.
+            Factor::Neglect => (situation.waited as f64 / 86_400.0).powi(4),
             Factor::FsTree => situation.fstree,
             _ => kind_of(factor, Factor::share_of)
                 .map_or(0.0, |kind| self.share(kind, basis.credentials.of(kind)).lead),
         }
     }
-}
-
-// These three stay out of line, or the compiler works them out for every job, weighted or not.
-#[inline(never)]
-fn expansion(situation: &Situation) -> f64 {
-    1.0 + situation.waited as f64 / situation.expected.max(RUNTIME_FLOOR) as f64
-}
-
-#[inline(never)]
-fn urgency(situation: &Situation, bulk: f64) -> f64 {
-    let minutes = situation.expected.max(RUNTIME_FLOOR) as f64 / 60.0;
-    (situation.waited + HEAD_START) as f64 / (60.0 * minutes * minutes.sqrt() * bulk)
-}
-
-/// Steep, so that an old job passes the wide ones but, unlike a starving one, not yet the tiny ones.
-#[inline(never)]
-fn neglect(situation: &Situation) -> f64 {
-    (situation.waited as f64 / 86_400.0).powi(4)
 }
 
 fn kind_of(factor: Factor, factor_for: fn(Kind) -> Factor) -> Option<Kind> {

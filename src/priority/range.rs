@@ -12,8 +12,7 @@ impl Ranker {
             _ => (weight.apply(high), weight.apply(low)),
         };
         let least = |class: Class| {
-            let factors =
-                self.weighted[class as usize].iter().map(|(f, weight)| weigh(weight, self.range(*f)));
+            let factors = self.weighted(class).map(|(f, weight)| weigh(&weight, self.range(f)));
             let tres = self.settings.tres.values().filter(|_| class == Class::Res);
             let all = factors.chain(tres.map(|weight| weigh(weight, (0.0, f64::INFINITY))));
             weigh(self.settings.class(class), all.fold((0.0, 0.0), |sum, one| (sum.0 + one.0, sum.1 + one.1)))

@@ -16,16 +16,20 @@ impl Class {
     pub fn name(self) -> &'static str {
         ["res", "cred", "fairshare", "history"][self as usize]
     }
-
-    pub fn factors(self) -> impl Iterator<Item = Factor> {
-        Factor::ALL.iter().copied().filter(move |factor| factor.class() == self)
-    }
 }
 
 macro_rules! factors {
     ($($class:ident { $($factor:ident $name:literal),* })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Factor { $($($factor),*),* }
+
+        impl Class {
+            #[inline(always)]
+            pub fn factors(self) -> impl Iterator<Item = Factor> {
+                let factors: &[Factor] = match self { $(Class::$class => &[$(Factor::$factor),*]),* };
+                factors.iter().copied()
+            }
+        }
 
         impl Factor {
             pub const ALL: &[Factor] = &[$($(Factor::$factor),*),*];

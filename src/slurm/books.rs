@@ -41,8 +41,8 @@ pub struct Books {
     pub bypass: FxHashMap<u32, (Time, u32)>,
     holders: Vec<u32>,
     pinned: FxHashSet<u32>,
-    /// By user id, group id, and a hint that tells most partitions and accounts apart without their names.
-    last_credentials: FxHashMap<(u32, u32, u64), Credentials>,
+    /// By user, group and association id, and a hash of the rest, which is checked against the names.
+    known_credentials: FxHashMap<(u32, u32, u32, u64), Credentials>,
     /// Slurm's fair-share factor, by association.
     pub fstree: FxHashMap<u32, f64>,
     /// The names of Slurm's trackable resources, in its order.
@@ -69,7 +69,7 @@ impl Books {
             bypass: state.bypass.into_iter().map(|(job, since, count)| (job, (since, count))).collect(),
             holders: Vec::new(),
             pinned: FxHashSet::default(),
-            last_credentials: FxHashMap::default(),
+            known_credentials: FxHashMap::default(),
             fstree: FxHashMap::default(),
             tres_names: Vec::new(),
             gres_totals: FxHashMap::default(),
@@ -93,26 +93,27 @@ impl Books {
         }
     }
 
+    #[inline]
     pub fn credentials(&mut self, job: Job, partition: Partition) -> Credentials {
-        let ids = (job.user_id(), job.group_id(), FxBuildHasher.hash_one((partition, job.assoc_id())));
-        let (class, account) = (partition.name(), job.account());
-        let is_same = |last: &&Credentials| {
-            let name = |kind| self.ranker.names.name(kind, last.of(kind)).as_bytes();
-            name(Kind::Class) == class.0 && name(Kind::Account) == account.0
+        let ((association, account), class) = (job.account_key(), partition.name());
+        let key = (job.user_id(), job.group_id(), association, FxBuildHasher.hash_one((partition, account)));
+        let is_same = |known: &&Credentials| {
+            let name = |kind| self.ranker.names.name(kind, known.of(kind)).as_bytes();
+            name(Kind::Class) == class.0 && (association != 0 || name(Kind::Account) == account.0)
         };
-        if let Some(&last) = self.last_credentials.get(&ids).filter(is_same) {
-            return last;
+        if let Some(&known) = self.known_credentials.get(&key).filter(is_same) {
+            return known;
         }
-        let (user, group) = (ids.0.to_string(), ids.1.to_string());
-        let credentials = self.ranker.credentials([&user, &group, &class.to_str(), &account.to_str()]);
-        self.last_credentials.insert(ids, credentials);
+        let (user, group) = (job.user_id().to_string(), job.group_id().to_string());
+        let credentials = self.ranker.credentials([&user, &group, &class.to_str(), &job.account().to_str()]);
+        self.known_credentials.insert(key, credentials);
         credentials
     }
 
     /// Without slurmdbd an account is whatever a user types, so the names would grow without end.
     pub fn forget_idle_names(&mut self) {
         self.ranker.forget_idle_names(self.charged_until);
-        self.last_credentials = FxHashMap::default();
+        self.known_credentials = FxHashMap::default();
     }
 
     pub fn holders(&self) -> &[u32] {

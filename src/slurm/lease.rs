@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::ffi::{Held, Job, JobCursor, Locks, Reach, globals};
-use super::worker::{JOB_IN_HAND, Suspect};
+use super::ffi::{Batch, Held, Job, JobCursor, Locks, Reach, globals};
 
 #[derive(Default)]
 pub struct Lease {
@@ -41,17 +40,13 @@ impl Lease {
         held_for
     }
 
-    /// Visits each job that is there throughout, and those that arrive meanwhile.
-    pub fn walk(&mut self, reach: Reach, mut visit: impl FnMut(&Held, Job)) -> Option<()> {
+    /// Visits, a few at a time, each job that is there throughout and those that arrive meanwhile.
+    pub fn walk(&mut self, reach: Reach, mut visit: impl FnMut(&Held, Batch)) -> Option<()> {
         let mut cursor = JobCursor::new(self.hold()?, reach);
         loop {
             let held = self.hold()?;
             let Some(batch) = cursor.next_batch(held) else { return Some(()) };
-            for job in batch.take_while(|_| !globals::is_shutting_down()) {
-                JOB_IN_HAND.set(Some(Suspect::of(job)));
-                visit(held, job);
-            }
-            JOB_IN_HAND.set(None);
+            visit(held, batch);
         }
     }
 

@@ -27,4 +27,4 @@ pub use records::*;
 pub use select::WillRun;
 pub use usage::Counters;
 pub use values::{Array, List, Text};
-pub use walk::{JobCursor, Reach};
+pub use walk::{Batch, JobCursor, Reach};

@@ -220,6 +220,11 @@ impl<'l> Job<'l> {
         [sys::JOB_RUNNING, sys::JOB_SUSPENDED].contains(&self.base_state())
     }
 
+    /// Equal only for jobs of one account. An association has just one, so its name need not be fetched.
+    pub fn account_key(self) -> (u32, Text<'l>) {
+        (self.assoc_id(), if self.assoc_id() == 0 { self.account() } else { Text::default() })
+    }
+
     pub fn has_flag(self, flags: u64) -> bool {
         self.bit_flags() & flags != 0
     }

@@ -22,7 +22,7 @@ pub struct Columns {
 pub struct Rows<'l> {
     list: *mut sys::list_t,
     /// Rows share these, so that slurmctld need not go back to every job as it sends them.
-    accounts: FxHashMap<Text<'l>, *mut c_char>,
+    accounts: FxHashMap<(u32, Text<'l>), *mut c_char>,
 }
 
 /// Slurm sees only the first field. The strings are borrowed from Slurm's records, since slurmctld sends the
@@ -59,7 +59,7 @@ impl<'l> Rows<'l> {
         unsafe {
             let object = sys::priority_factors_object_t {
                 user_id: job.user_id(),
-                account: *self.accounts.entry(job.account()).or_insert((*job.raw()).account),
+                account: *self.accounts.entry(job.account_key()).or_insert((*job.raw()).account),
                 partition: (*partition.raw()).name,
                 qos: qos.map_or(null_mut(), |qos| (*qos.raw()).name),
                 direct_prio: if columns.is_none() { job.priority().into() } else { 0.0 },

@@ -33,15 +33,29 @@ impl JobCursor {
     }
 
     /// The next few jobs, or None at the end.
-    pub fn next_batch<'l>(&mut self, held: &'l Held) -> Option<impl Iterator<Item = Job<'l>> + use<'l>> {
-        let (jobs, reach) = (self.0.next_few(BATCH), self.1);
-        let steps = (!jobs.is_empty()).then(|| 0..jobs.len() + 3 * LEAD)?;
-        Some(steps.filter_map(move |step| {
-            let behind = |leads: usize| {
-                let job = *jobs.get(step.checked_sub(leads * LEAD)?)?;
-                // SAFETY: the list holds jobs, and none is freed during one hold of the locks.
-                unsafe { held.adopt::<Job, _>(job) }
-            };
+    pub fn next_batch<'l>(&mut self, held: &'l Held) -> Option<Batch<'l>> {
+        // SAFETY: the list holds jobs, and none is freed during one hold of the locks.
+        let adopt = |job| unsafe { held.adopt(job) };
+        let jobs: Vec<_> = self.0.next_few(BATCH).into_iter().filter_map(adopt).collect();
+        (!jobs.is_empty()).then_some(Batch { jobs, reach: self.1, step: 0 })
+    }
+}
+
+pub struct Batch<'l> {
+    jobs: Vec<Job<'l>>,
+    reach: Reach,
+    step: usize,
+}
+
+impl<'l> Iterator for Batch<'l> {
+    type Item = Job<'l>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Job<'l>> {
+        loop {
+            let (step, reach) = (self.step, self.reach);
+            self.step += 1;
+            let behind = |leads: usize| self.jobs.get(step.wrapping_sub(leads * LEAD)).copied();
             behind(0).inspect(|&job| fetch_job(job, reach));
             if reach != Reach::State {
                 behind(1).inspect(|&job| fetch_parts(job, reach));
@@ -49,8 +63,10 @@ impl JobCursor {
             if reach == Reach::Everything {
                 behind(2).and_then(Job::details).and_then(|it| it.mc_ptr()).inspect(|it| fetch(it.raw(), 0));
             }
-            behind(3)
-        }))
+            if step >= 3 * LEAD {
+                return behind(3);
+            }
+        }
     }
 }
 
@@ -74,7 +90,7 @@ fn fetch_job(job: Job, reach: Reach) {
         Reach::Priority => fetch_fields!(
             job.raw(), sys::job_record_t:
             account, assoc_id, bit_flags, details, direct_set_prio, gres_list_req, group_id, job_id, job_state,
-            part_ptr_list, part_ptr, priority, prio_factors, qos_list, qos_ptr, site_factor, time_limit, user_id
+            part_ptr_list, part_ptr, priority, qos_list, qos_ptr, site_factor, time_limit, user_id
         ),
         Reach::Everything => fetch_whole(job.raw()),
     }
@@ -90,11 +106,11 @@ fn fetch_parts(job: Job, reach: Reach) {
         ),
         None => {}
     }
-    job.prio_factors().inspect(|factors| fetch_fields!(factors.raw(), sys::priority_factors_t: priority_fs));
     // SAFETY: reads a pointer from a live record, and does not follow it.
     let account = unsafe { (*job.raw()).account };
-    // Finding the end of even a short string reads this far.
-    [0, 31].into_iter().for_each(|offset| fetch(account, offset));
+    if job.assoc_id() == 0 && !account.is_null() {
+        fetch(account, 0);
+    }
 }
 
 fn fetch_whole<T>(record: *const T) {

@@ -41,7 +41,7 @@ pub fn gres_count(details: Details, gres: JobGres) -> u64 {
     forms.into_iter().max().unwrap_or(0)
 }
 
-#[inline]
+#[inline(always)]
 pub fn of(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>) -> Facts {
     let mut facts = Facts {
         credentials: books.credentials(job, partition),
@@ -142,6 +142,7 @@ pub fn eligible_since(job: Job, now: Time) -> Option<Time> {
     Some(if accrues_from > now { begin } else { begin.max(accrues_from) })
 }
 
+#[inline]
 pub fn situation(books: &Books, job: Job, facts: &Facts, now: Time) -> Situation {
     let (settings, since) = (books.ranker.settings(), eligible_since(job, now));
     let passed = || books.bypass.get(&job.job_id()).filter(|(counted_from, _)| Some(*counted_from) == since);

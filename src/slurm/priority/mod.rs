@@ -35,7 +35,7 @@ fn is_fixed(job: Job) -> bool {
 }
 
 /// The job's exact priorities. Where they are not ours to set, they are Slurm's numbers.
-#[inline]
+#[inline(always)]
 fn ranks(books: &mut Books, job: Job, now: Time) -> Ranks {
     let is_ours = books.sets_priorities && !is_fixed(job);
     let mut ranks = Ranks::new();
@@ -61,6 +61,7 @@ fn ranks(books: &mut Books, job: Job, now: Time) -> Ranks {
 }
 
 /// Stores the numbers for each partition and QOS, and returns the job's own: the highest.
+#[inline]
 fn store(books: &Books, job: Job, ranks: &Ranks) -> u32 {
     let numbers = || ranks.iter().map(|rank| number::rounded(rank.priority));
     let is_multiple = job.part_ptr_list().exists() || job.qos_list().exists();
@@ -70,9 +71,9 @@ fn store(books: &Books, job: Job, ranks: &Ranks) -> u32 {
             numbers().enumerate().for_each(|(index, number)| table.priority_array().set(index, number))
         });
     }
-    // Slurm compares this with a QOS's usage threshold.
-    if let Some((&share, factors)) =
-        books.fstree.get(&job.assoc_id()).and_then(|share| Some((share, job.prio_factors()?)))
+    // Slurm reads the job's fair-share factor only to compare it with a QOS's usage threshold.
+    if job.qoses().flatten().any(|qos| qos.flags() & sys::QOS_FLAG_ENFORCE_USAGE_THRES != 0)
+        && let Some((&share, factors)) = books.fstree.get(&job.assoc_id()).zip(job.prio_factors())
     {
         factors.set_priority_fs(share);
     }
@@ -81,9 +82,8 @@ fn store(books: &Books, job: Job, ranks: &Ranks) -> u32 {
 
 /// Ranks a job as of `now` and, where priorities are ours, gives it the result.
 #[inline]
-pub fn update(held: &Held, job: Job, now: Time) -> Ranks {
-    let mut books = books();
-    let mut ranks = ranks(&mut books, job, now);
+pub fn update(held: &Held, books: &mut Books, job: Job, now: Time) -> Ranks {
+    let mut ranks = ranks(books, job, now);
     if !books.sets_priorities || is_fixed(job) {
         return ranks;
     }
@@ -98,7 +98,7 @@ pub fn update(held: &Held, job: Job, now: Time) -> Ranks {
             }
         }
     }
-    let priority = store(&books, job, &ranks);
+    let priority = store(books, job, &ranks);
     if priority != job.priority() {
         job.set_priority(priority);
         held.touch_jobs();
@@ -157,22 +157,22 @@ pub fn is_refreshed(job: Job) -> bool {
 pub fn refresh(lease: &mut Lease, starts: &[Started]) -> Option<()> {
     let (began, now, mut jobs) = (Instant::now(), globals::now(), 0);
     books().ranked_at = now;
-    lease.walk(Reach::Priority, |held, job| {
-        if !is_refreshed(job) {
-            return;
+    lease.walk(Reach::Priority, |held, batch| {
+        let books = &mut *books();
+        for job in batch.filter(|&job| is_refreshed(job)) {
+            if !starts.is_empty()
+                && job.is_pending()
+                && let Some(since) = eligible_since(job, now)
+                    .filter(|&since| starts.iter().any(|start| start.passed(job, since)))
+            {
+                books.count_bypass(job.job_id(), since);
+            }
+            contain("ranking a job", || {
+                faults::at("refresh", Some(job.job_id()));
+                update(held, books, job, now);
+            });
+            jobs += 1;
         }
-        if !starts.is_empty()
-            && job.is_pending()
-            && let Some(since) =
-                eligible_since(job, now).filter(|&since| starts.iter().any(|start| start.passed(job, since)))
-        {
-            books().count_bypass(job.job_id(), since);
-        }
-        contain("ranking a job", || {
-            faults::at("refresh", Some(job.job_id()));
-            update(held, job, now)
-        });
-        jobs += 1;
     })?;
     lease.release();
     flagged!(DEBUG_FLAG_PRIO, Debug, "refresh: jobs={jobs} usec={}", began.elapsed().as_micros());

@@ -204,11 +204,14 @@ impl Scheduler {
         };
         self.survey.begin(self.interval);
         self.load.begin();
-        lease.walk(Reach::Everything, |held, job| {
-            if !suspects.is_set_aside(Suspect::of(job)) {
+        lease.walk(Reach::Everything, |held, jobs| {
+            let jobs = jobs.take_while(|_| !globals::is_shutting_down());
+            for job in jobs.filter(|&job| !suspects.is_set_aside(Suspect::of(job))) {
+                JOB_IN_HAND.set(Some(Suspect::of(job)));
                 self.survey.visit(held, job, &context);
                 self.load.visit(held, &self.site, &mut self.survey.catalogue.classes, job, now);
             }
+            JOB_IN_HAND.set(None);
         })?;
 
         let (held, now) = (lease.hold()?, globals::now());

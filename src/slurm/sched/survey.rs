@@ -15,6 +15,7 @@ use super::ways::{Catalogue, Way, Ways};
 use crate::model::{self, NEVER, Seconds, Time};
 use crate::plan::Rank;
 use crate::settings::StockOptions;
+use crate::slurm::books::books;
 use crate::slurm::ffi::{Details, Held, Job, globals, sys};
 use crate::slurm::{faults, priority};
 
@@ -97,7 +98,7 @@ impl Survey {
     pub fn visit(&mut self, held: &Held, job: Job, context: &Context) {
         let Some(details) = job.details().filter(|_| job.is_pending()) else {
             if priority::is_refreshed(job) {
-                priority::update(held, job, context.now);
+                priority::update(held, &mut books(), job, context.now);
             }
             return;
         };
@@ -111,7 +112,7 @@ impl Survey {
             job.accrue();
         }
         let ranks = if priority::is_refreshed(job) {
-            priority::update(held, job, context.now)
+            priority::update(held, &mut books(), job, context.now)
         } else {
             Default::default()
         };
