@@ -47,6 +47,16 @@ impl Ledger {
                 window.add(kind, credentials.of(kind), rate * seconds);
             }
         });
+        if from < to {
+            self.expire(to - 1);
+        }
+    }
+
+    fn expire(&mut self, now: Time) {
+        let oldest = now.div_euclid(self.interval) - self.depth + 1;
+        while let Some(expired) = self.windows.first_entry().filter(|window| *window.key() < oldest) {
+            expired.remove();
+        }
     }
 
     fn spread(&mut self, from: Time, to: Time, mut add: impl FnMut(&mut Window, f64)) {
@@ -58,9 +68,6 @@ impl Ledger {
         for index in from.div_euclid(self.interval).max(oldest)..=last {
             let seconds = to.min((index + 1) * self.interval) - from.max(index * self.interval);
             add(self.windows.entry(index).or_default(), seconds as f64);
-        }
-        while let Some(expired) = self.windows.first_entry().filter(|window| *window.key() < oldest) {
-            expired.remove();
         }
     }
 
@@ -101,7 +108,7 @@ impl Ledger {
     }
 
     /// Adds saved usage. If `fs_interval` has changed, each old window is spread over the new ones.
-    pub fn restore(&mut self, saved: &[SavedWindow], names: &mut Names) {
+    pub fn restore(&mut self, saved: &[SavedWindow], names: &mut Names, now: Time) {
         for old in saved {
             self.spread(old.start, old.end, |window, seconds| {
                 let part = seconds / (old.end - old.start) as f64;
@@ -112,6 +119,8 @@ impl Ledger {
                     }
                 }
             });
+            // A window from the future, left by a clock that went back, must not push out the present.
+            self.expire((old.end - 1).min(now));
         }
     }
 }

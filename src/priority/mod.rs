@@ -117,7 +117,7 @@ impl Ranker {
     /// With saved usage and runtimes, and the fair-share factors as of `now`.
     pub fn restored(settings: Settings, ledger: &[SavedWindow], history: &SavedHistory, now: Time) -> Self {
         let mut ranker = Self::new(settings);
-        ranker.ledger.restore(ledger, &mut ranker.names);
+        ranker.ledger.restore(ledger, &mut ranker.names, now);
         ranker.history.restore(history, &mut ranker.names);
         ranker.refresh_shares(now, std::iter::empty());
         ranker

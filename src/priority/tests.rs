@@ -142,7 +142,7 @@ fn saved_usage_survives_a_new_window_length_and_fades_in_a_year() {
     old.ledger.charge(own, 1.0, 0, 3 * HOUR);
     old.ledger.charge(other, 3.0, 0, 3 * HOUR);
     let mut new = ranker("fs_interval=1:00:00");
-    new.ledger.restore(&old.ledger.save(&old.names, 3 * HOUR), &mut new.names);
+    new.ledger.restore(&old.ledger.save(&old.names, 3 * HOUR), &mut new.names, 3 * HOUR);
     let user = job(&mut new, "u").credentials.of(Kind::User);
     assert_eq!(
         new.ledger.save(&new.names, 3 * HOUR).iter().map(|window| window.total).sum::<f64>(),
@@ -206,4 +206,15 @@ fn forgetting_idle_names_changes_no_priority() {
     ranker.forget_idle_names(20 * HOUR);
     assert_eq!(ranker.names.all(Kind::User).len(), 2);
     assert_eq!(outlook(&mut ranker), before);
+}
+
+#[test]
+fn usage_from_a_wrong_clock_does_not_push_out_the_present() {
+    let mut ranker = ranker("");
+    let [early, late] = ["early", "late"].map(|user| job(&mut ranker, user).credentials);
+    ranker.ledger.charge(late, 1.0, 8760 * HOUR, 8761 * HOUR);
+    ranker.ledger.charge(early, 3.0, 0, HOUR);
+    ranker.forget_idle_names(HOUR);
+    let early = job(&mut ranker, "early").credentials.of(Kind::User);
+    assert!(ranker.share(Kind::User, early).used >= 75.0);
 }

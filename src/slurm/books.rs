@@ -1,6 +1,7 @@
 //! What both plugins know and must not forget: the settings, usage, and each job's history.
 
 use std::hash::BuildHasher;
+use std::num::NonZeroU32;
 use std::sync::{Mutex, MutexGuard};
 
 use once_cell::sync::Lazy;
@@ -42,7 +43,7 @@ pub struct Books {
     holders: Vec<u32>,
     pinned: FxHashSet<u32>,
     /// By user, group and association id, and a hash of the rest, which is checked against the names.
-    known_credentials: FxHashMap<(u32, u32, u32, u64), Credentials>,
+    known_credentials: FxHashMap<(u32, u32, Option<NonZeroU32>, u64), Credentials>,
     /// Slurm's fair-share factor, by association.
     pub fstree: FxHashMap<u32, f64>,
     /// The names of Slurm's trackable resources, in its order.
@@ -99,7 +100,7 @@ impl Books {
         let key = (job.user_id(), job.group_id(), association, FxBuildHasher.hash_one((partition, account)));
         let is_same = |known: &&Credentials| {
             let name = |kind| self.ranker.names.name(kind, known.of(kind)).as_bytes();
-            name(Kind::Class) == class.0 && (association != 0 || name(Kind::Account) == account.0)
+            name(Kind::Class) == class.0 && (association.is_some() || name(Kind::Account) == account.0)
         };
         if let Some(&known) = self.known_credentials.get(&key).filter(is_same) {
             return known;

@@ -40,7 +40,7 @@ impl Lease {
         held_for
     }
 
-    /// Visits, a few at a time, each job that is there throughout and those that arrive meanwhile.
+    /// Visits, a few at a time, each job that is there throughout. One that arrives meanwhile may be missed.
     pub fn walk(&mut self, reach: Reach, mut visit: impl FnMut(&Held, Batch)) -> Option<()> {
         let mut cursor = JobCursor::new(self.hold()?, reach);
         loop {

@@ -3,6 +3,7 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::ptr::NonNull;
 
 use super::values::{Record, Wrap};
@@ -220,9 +221,17 @@ impl<'l> Job<'l> {
         [sys::JOB_RUNNING, sys::JOB_SUSPENDED].contains(&self.base_state())
     }
 
-    /// Equal only for jobs of one account. An association has just one, so its name need not be fetched.
-    pub fn account_key(self) -> (u32, Text<'l>) {
-        (self.assoc_id(), if self.assoc_id() == 0 { self.account() } else { Text::default() })
+    /// The association, if it stands for the job's account, whose name then need not be fetched. A job
+    /// that is older than its user's association gets that on a restart, but still no account.
+    pub fn account_association(self) -> Option<NonZeroU32> {
+        // SAFETY: reads a pointer from a live record, and does not follow it.
+        NonZeroU32::new(self.assoc_id()).filter(|_| !unsafe { (*self.raw()).account }.is_null())
+    }
+
+    /// Equal only for jobs of one account.
+    pub fn account_key(self) -> (Option<NonZeroU32>, Text<'l>) {
+        let association = self.account_association();
+        (association, if association.is_none() { self.account() } else { Text::default() })
     }
 
     pub fn has_flag(self, flags: u64) -> bool {

@@ -1,6 +1,7 @@
 //! Builds the answer to `sprio`.
 
 use std::ffi::{c_char, c_void};
+use std::num::NonZeroU32;
 use std::ptr::null_mut;
 
 use rustc_hash::FxHashMap;
@@ -22,7 +23,7 @@ pub struct Columns {
 pub struct Rows<'l> {
     list: *mut sys::list_t,
     /// Rows share these, so that slurmctld need not go back to every job as it sends them.
-    accounts: FxHashMap<(u32, Text<'l>), *mut c_char>,
+    accounts: FxHashMap<(Option<NonZeroU32>, Text<'l>), *mut c_char>,
 }
 
 /// Slurm sees only the first field. The strings are borrowed from Slurm's records, since slurmctld sends the

@@ -108,7 +108,7 @@ fn fetch_parts(job: Job, reach: Reach) {
     }
     // SAFETY: reads a pointer from a live record, and does not follow it.
     let account = unsafe { (*job.raw()).account };
-    if job.assoc_id() == 0 && !account.is_null() {
+    if job.account_association().is_none() && !account.is_null() {
         fetch(account, 0);
     }
 }

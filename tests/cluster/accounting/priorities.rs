@@ -4,7 +4,7 @@ use testbed::{Cluster, Config, JobId, User, other_users};
 
 use super::{enforcing, gets_to_run, on_both, with_account};
 use crate::drop_in::emulated;
-use crate::support::{occupy, priority, wait_lead};
+use crate::support::{occupy, priority, start_drained, wait_lead};
 
 fn one_cpu(params: &str) -> Config {
     emulated("n1", "CPUs=1").params(params).fake_time("+0")
@@ -29,6 +29,19 @@ fn the_qos_factor_is_the_priority_of_each_qos_and_follows_the_database() {
     cluster.cancel(blocker);
     cluster.wait_started_by_us(both);
     assert!(cluster.job(low).is_pending());
+}
+
+#[test]
+fn a_job_older_than_its_association_is_not_taken_for_one_of_the_account() {
+    let [user, ..] = other_users();
+    let config = one_cpu("res=0,cred=1,account=1,account.late.priority=100,interval=1").multi_user();
+    let mut cluster = start_drained(config.sacctmgr("add account late"));
+    let old = cluster.sbatch_as(user, "-t1");
+    cluster.sacctmgr(&format!("add user {} Account=late", user.name));
+    cluster.restart_controller();
+    let new = cluster.sbatch_as(user, "-t1");
+    wait_lead(&cluster, new, old, 100);
+    assert_eq!(cluster.run("sprio", &format!("--noheader -j{new} -o%o")).trim(), "late");
 }
 
 #[test]

@@ -80,7 +80,6 @@ fn nodes_and_partitions_change() {
         race_with(&cluster, "-t1 -p new", "update PartitionName=new Nodes=n2"),
         &["n2"],
     );
-    assert_starts_on(&cluster, race_with(&cluster, "-t1", "update JobId=JOB Partition=new"), &["n2"]);
     assert_kept_back(&cluster, race_with(&cluster, "-t9 -p new", "update PartitionName=new MaxTime=5"));
     assert_kept_back(&cluster, race_with(&cluster, "-t1 -p new", "update PartitionName=new State=DOWN"));
     cluster.scontrol("update PartitionName=new State=UP");
@@ -120,6 +119,10 @@ fn qoses_and_accounts_change() {
         .sacctmgr(&format!("add user {user} account=kept,capped,doomed qos=normal,capped,doomed,spare"))
         .sacctmgr(&format!("modify user {user} set defaultaccount=kept"))
         .start();
+    // Here, since without an association Slurm answers a move with whatever errno happens to hold.
+    cluster.scontrol("create PartitionName=other Nodes=n4");
+    assert_starts_on(&cluster, race_with(&cluster, "-t1", "update JobId=JOB Partition=other"), &["n4"]);
+
     let known = || cluster.scontrol("show assoc_mgr flags=assoc,qos");
     let change_database = |arguments: &str| {
         let before = known();
