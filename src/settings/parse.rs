@@ -142,7 +142,9 @@ impl Settings {
         } else if let Some(&factor) = Factor::ALL.iter().find(|factor| factor.name() == name) {
             &mut self.factors[factor as usize]
         } else {
-            let tres = name.strip_prefix("tres.").filter(|tres| !tres.is_empty()).ok_or(Fault::Key)?;
+            let tres = name.strip_prefix("tres.").map(str::trim);
+            let tres =
+                tres.filter(|tres| !matches!(tres.rsplit('.').next(), Some("" | "cap"))).ok_or(Fault::Key)?;
             self.tres.entry(tres.to_owned()).or_insert(Weight::ZERO)
         };
         match is_cap {

@@ -97,3 +97,14 @@ fn stock_options_are_told_apart_by_their_whole_names() {
     assert_eq!((options.max_jobs_per_user, options.max_jobs_per_user_and_partition), (0, 3));
     assert_eq!((options.not_needed, options.main_scheduler), (vec!["bf_window"], false));
 }
+
+#[test]
+fn a_resource_needs_a_name() {
+    for key in ["tres.", "tres. .cap", "tres.cap.cap", "tres.gres/gpu.cap.cap"] {
+        assert!(
+            matches!(Settings::parse(&format!("{key}=1")), Err(SettingsError::UnknownKey { .. })),
+            "{key}"
+        );
+    }
+    assert_eq!(Settings::parse("tres. gres/gpu .cap=2").unwrap().tres["gres/gpu"].cap, 2.0);
+}

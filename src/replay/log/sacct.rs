@@ -223,13 +223,15 @@ struct Tres<'a> {
 impl<'a> Tres<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         const MAX_ENTRIES: usize = 100;
+        // A count of 0 says nothing, so that another column may.
+        let stated = |value| values::count(value).map(|count| Some(count).filter(|&count| count > 0));
         let mut tres = Self::default();
         let mut by_model: Vec<(&str, u64)> = Vec::new();
         for entry in text.split(',').take(MAX_ENTRIES) {
             let (key, value) = entry.split_once('=')?;
             match (key, key.strip_prefix("gres/")) {
-                ("cpu", _) => tres.cpus = Some(values::count(value)?),
-                ("node", _) => tres.nodes = Some(values::count(value)?),
+                ("cpu", _) => tres.cpus = stated(value)?,
+                ("node", _) => tres.nodes = stated(value)?,
                 ("billing", _) => tres.billing = Some(values::count(value)?),
                 ("mem", _) => tres.memory_mb = Some(values::megabytes(value)?),
                 (_, Some(gres)) => match gres.split_once(':') {

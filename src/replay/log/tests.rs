@@ -125,6 +125,18 @@ fn older_columns_give_memory_and_gres() {
 }
 
 #[test]
+fn a_count_of_zero_gives_way_to_another_column() {
+    let log = read(
+        "JobID|Submit|ElapsedRaw|TimelimitRaw|NCPUS|NNodes|AllocTRES\n\
+         1|0|5|2|4|2|cpu=0,node=0\n2|0|5|2|4|0|cpu=4,node=0",
+    );
+    assert_eq!(
+        log.jobs.iter().map(|job| (job.cpus, job.nodes)).collect::<Vec<_>>(),
+        [(4, Some(2)), (4, None)]
+    );
+}
+
+#[test]
 fn separators_and_newlines_inside_values_are_repaired() {
     let log = read(
         "JobID|Constraints|Submit|Elapsed|JobName|Timelimit|NCPUS\n\
