@@ -89,6 +89,7 @@ pub struct Ranker {
     settings: Settings,
     /// Whether the weights can give a sum below 1.
     based: bool,
+    needs_credentials: bool,
     pub names: Names,
     pub ledger: Ledger,
     pub history: History,
@@ -102,6 +103,7 @@ impl Ranker {
     pub fn new(settings: Settings) -> Self {
         let mut ranker = Self {
             based: false,
+            needs_credentials: false,
             names: Names::default(),
             ledger: Ledger::new(&settings),
             history: History::default(),
@@ -132,6 +134,10 @@ impl Ranker {
     /// Takes new weights, priorities and targets, and keeps what has been learnt.
     /// Every [`Basis`] is out of date afterwards.
     pub fn reweigh(&mut self, settings: Settings) {
+        let mut by_owner =
+            Kind::ALL.into_iter().flat_map(|kind| [Factor::priority_of(kind), Factor::share_of(kind)]);
+        self.needs_credentials = settings.runtime_estimate == RuntimeEstimate::History
+            || by_owner.any(|factor| settings.weighs(factor));
         self.settings = settings;
         self.based = self.least_sum() < 1.0;
         self.standings = Default::default();
@@ -140,6 +146,11 @@ impl Ranker {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// False if a priority is the same whoever the job belongs to.
+    pub fn needs_credentials(&self) -> bool {
+        self.needs_credentials
     }
 
     /// What [`number::ordinary`] adds to each sum.

@@ -23,11 +23,13 @@ pub struct Keeper {
     /// None until the first lookup, and when all names are known the time no longer matters.
     looked_up: Option<(Instant, bool)>,
     is_failing: bool,
+    /// What the last charge found, for the next refresh to count as bypasses.
+    starts: Vec<priority::Started>,
 }
 
 impl Keeper {
     pub fn new(store: Store) -> Self {
-        Self { store, ticks: 0, looked_up: None, is_failing: false }
+        Self { store, ticks: 0, looked_up: None, is_failing: false, starts: Vec::new() }
     }
 
     /// Brings everything up to date, so that the saved priorities of jobs give way to the new settings.
@@ -49,28 +51,30 @@ impl Keeper {
     fn update(&mut self, at_start: bool) -> Option<()> {
         self.look_up_names();
         faults::at("keeper", None);
-        let (sets_priorities, runs_cycles) = {
+        let (sets_priorities, is_overdue) = {
             let books = books();
-            (books.sets_priorities, books.runs_cycles)
+            let is_overdue = (globals::now() - books.ranked_at).abs() > 3 * books.written.interval;
+            (books.sets_priorities, is_overdue || !books.runs_cycles)
         };
-        let mut lease = Lease::default();
         // A job may still end in this second, so stop short of it.
-        let (held, until) = (lease.hold()?, globals::now() - 1);
-        let begun: Vec<_> = held.each_job(Reach::State).filter(|job| !job.is_pending()).collect();
-        let closed = sets_priorities.then(|| accounting::close_period_if_due(held, &begun)).flatten();
-        let begun: Vec<_> = begun.into_iter().map(Job::job_id).collect();
-        if let Some(period) = closed {
+        let (mut lease, until, started) = (Lease::default(), globals::now() - 1, globals::jobs_started());
+        let refreshes = sets_priorities && is_overdue && !at_start;
+        let seen = if refreshes { Some(priority::refresh(&mut lease, &self.starts)?) } else { None };
+
+        // The refresh has met every job that is not pending, unless one started behind it.
+        let held = lease.hold()?;
+        let begun = seen.filter(|_| globals::jobs_started() == started).unwrap_or_else(|| {
+            held.each_job(Reach::State).filter(|job| !job.is_pending()).map(Job::job_id).collect()
+        });
+        if let Some(period) = sets_priorities.then(|| accounting::close_period_if_due(held, &begun)).flatten()
+        {
             lease.release();
             accounting::save(&period);
         }
         let tidy = self.ticks.is_multiple_of(SAVE_EVERY_TICKS);
-        let starts = priority::charge(lease.hold()?, &begun, until, tidy);
-        let overdue = {
-            let books = books();
-            (globals::now() - books.ranked_at).abs() > 3 * books.written.interval
-        };
-        if sets_priorities && (at_start || overdue || !runs_cycles) {
-            priority::refresh(&mut lease, if runs_cycles { &[] } else { &starts })?;
+        self.starts = priority::charge(lease.hold()?, &begun, until, tidy);
+        if sets_priorities && at_start {
+            priority::refresh(&mut lease, &[])?;
         }
         Some(())
     }

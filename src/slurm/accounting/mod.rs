@@ -37,7 +37,7 @@ pub fn save(period: &Period) {
 }
 
 /// `begun` are all the jobs that are not pending. Returns the period if one was closed and must be saved.
-pub fn close_period_if_due(held: &Held, begun: &[Job]) -> Option<Period> {
+pub fn close_period_if_due(held: &Held, begun: &[u32]) -> Option<Period> {
     let (now, (mut period, has_run)) = (globals::now(), *unpoisoned(&LAST));
     if has_run && (0..globals::conf().priority_calc_period().into()).contains(&(now - period.closed_at)) {
         return None;
@@ -50,7 +50,9 @@ pub fn close_period_if_due(held: &Held, begun: &[Job]) -> Option<Period> {
         let kept = if period.closed_at == 0 { 1.0 } else { decay_over(now - period.closed_at) };
         let resets = period.reset_if_due(now, !has_run);
         fade(&lock, if resets { 0.0 } else { kept }, if resets { 0.0 } else { 1.0 });
-        for job in begun.iter().copied().filter(|job| job.is_allocated() && is_open(*job)) {
+        for job in
+            begun.iter().filter_map(|&id| held.job(id)).filter(|job| job.is_allocated() && is_open(*job))
+        {
             // A job whose nodes are still booting has not begun to use its time.
             let has_begun = !job.has_state_flag(sys::JOB_POWER_UP_NODE);
             let until = if has_begun { now } else { job.start_time() };

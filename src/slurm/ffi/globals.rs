@@ -78,6 +78,11 @@ pub fn rpcs_in_progress() -> u32 {
     peek!(slurmctld_config.server_thread_count) as u32
 }
 
+/// Counts every scheduler's starts, under the job write lock.
+pub fn jobs_started() -> u32 {
+    peek!(slurmctld_diag_stats.jobs_started)
+}
+
 pub fn enforces(what: u32) -> bool {
     u32::from(peek!(accounting_enforce)) & what != 0
 }

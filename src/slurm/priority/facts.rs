@@ -43,14 +43,26 @@ pub fn gres_count(details: Details, gres: JobGres) -> u64 {
 
 #[inline(always)]
 pub fn of(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>) -> Facts {
-    let mut facts = Facts {
-        credentials: books.credentials(job, partition),
-        walltime: time_limit(job, partition),
-        ..Facts::default()
-    };
-    let Some(details) = job.details().filter(|_| books.sets_priorities) else { return facts };
-    let settings = books.ranker.settings();
+    let mut facts = Facts { walltime: time_limit(job, partition), ..Facts::default() };
+    if books.ranker.needs_credentials() {
+        facts.credentials = books.credentials(job, partition);
+    }
+    if let Some(details) = job.details().filter(|_| books.sets_priorities) {
+        add_request(books, job, details, partition, qos, &mut facts);
+    }
+    facts
+}
 
+#[inline(always)]
+fn add_request(
+    books: &Books,
+    job: Job,
+    details: Details,
+    partition: Partition,
+    qos: Option<Qos>,
+    facts: &mut Facts,
+) {
+    let settings = books.ranker.settings();
     let nodes = details.min_nodes();
     let for_gres =
         job.gres_requested().map(|(_, gres)| gres.cpus_per_gres().saturating_mul(gres_count(details, gres)));
@@ -69,13 +81,12 @@ pub fn of(books: &mut Books, job: Job, partition: Partition, qos: Option<Qos>) -
         };
     }
     if settings.needs_width() {
-        facts.width = width(books, job, details, partition, &facts);
+        facts.width = width(books, job, details, partition, facts);
     }
     for name in settings.tres.keys() {
-        let count = tres_count(books, job, details, &facts, name);
+        let count = tres_count(books, job, details, facts, name);
         facts.tres.push(count);
     }
-    facts
 }
 
 fn width(books: &Books, job: Job, details: Details, partition: Partition, facts: &Facts) -> f64 {

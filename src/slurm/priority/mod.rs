@@ -34,11 +34,10 @@ fn is_fixed(job: Job) -> bool {
     job.direct_set_prio() != 0 && job.priority() > 0
 }
 
-/// The job's exact priorities. Where they are not ours to set, they are Slurm's numbers.
+/// Adds the job's exact priorities to `ranks`. Where they are not ours to set, they are Slurm's numbers.
 #[inline(always)]
-fn ranks(books: &mut Books, job: Job, now: Time) -> Ranks {
+fn rank(books: &mut Books, job: Job, now: Time, ranks: &mut Ranks) {
     let is_ours = books.sets_priorities && !is_fixed(job);
-    let mut ranks = Ranks::new();
     for partition in job.partitions() {
         for qos in job.qoses() {
             let facts = facts::of(books, job, partition, qos);
@@ -57,7 +56,6 @@ fn ranks(books: &mut Books, job: Job, now: Time) -> Ranks {
             ranks.push(Rank { priority, expected: situation.expected });
         }
     }
-    ranks
 }
 
 /// Stores the numbers for each partition and QOS, and returns the job's own: the highest.
@@ -80,12 +78,14 @@ fn store(books: &Books, job: Job, ranks: &Ranks) -> u32 {
     numbers().max().unwrap_or(1)
 }
 
-/// Ranks a job as of `now` and, where priorities are ours, gives it the result.
+/// Ranks a job as of `now` and, where priorities are ours, gives it the result. `ranks` is reused
+/// from job to job, since copying it out took a tenth of a refresh.
 #[inline]
-pub fn update(held: &Held, books: &mut Books, job: Job, now: Time) -> Ranks {
-    let mut ranks = ranks(books, job, now);
+pub fn update(held: &Held, books: &mut Books, job: Job, now: Time, ranks: &mut Ranks) {
+    ranks.clear();
+    rank(books, job, now, ranks);
     if !books.sets_priorities || is_fixed(job) {
-        return ranks;
+        return;
     }
     if globals::has_priority_flag(sys::PRIORITY_FLAGS_INCR_ONLY) {
         for (index, rank) in ranks.iter_mut().enumerate() {
@@ -98,12 +98,11 @@ pub fn update(held: &Held, books: &mut Books, job: Job, now: Time) -> Ranks {
             }
         }
     }
-    let priority = store(books, job, &ranks);
+    let priority = store(books, job, ranks);
     if priority != job.priority() {
         job.set_priority(priority);
         held.touch_jobs();
     }
-    ranks
 }
 
 /// The priority of a job that is new, changed, released or requeued.
@@ -119,7 +118,8 @@ pub fn on_change(job: Job) -> u32 {
     let mut books = books();
     // Ranking for a later moment than the rest of the queue would reward editing a job.
     let as_of = books.ranked_at;
-    let ranks = ranks(&mut books, job, as_of);
+    let mut ranks = Ranks::new();
+    rank(&mut books, job, as_of, &mut ranks);
     let priority = store(&books, job, &ranks);
     defer_if_licences_are_awaited(&books, job, priority);
     drop(books);
@@ -154,12 +154,19 @@ pub fn is_refreshed(job: Job) -> bool {
 }
 
 /// Ranks every job again. Each of `starts` counts as a bypass of the jobs that outranked it.
-pub fn refresh(lease: &mut Lease, starts: &[Started]) -> Option<()> {
-    let (began, now, mut jobs) = (Instant::now(), globals::now(), 0);
+/// Returns the jobs that were not pending.
+pub fn refresh(lease: &mut Lease, starts: &[Started]) -> Option<Vec<u32>> {
+    let (began, now, mut jobs, mut begun) = (Instant::now(), globals::now(), 0, Vec::new());
     books().ranked_at = now;
     lease.walk(Reach::Priority, |held, batch| {
-        let books = &mut *books();
-        for job in batch.filter(|&job| is_refreshed(job)) {
+        let (books, ranks) = (&mut *books(), &mut Ranks::new());
+        for job in batch {
+            if !job.is_pending() {
+                begun.push(job.job_id());
+            }
+            if !is_refreshed(job) {
+                continue;
+            }
             if !starts.is_empty()
                 && job.is_pending()
                 && let Some(since) = eligible_since(job, now)
@@ -169,12 +176,12 @@ pub fn refresh(lease: &mut Lease, starts: &[Started]) -> Option<()> {
             }
             contain("ranking a job", || {
                 faults::at("refresh", Some(job.job_id()));
-                update(held, books, job, now);
+                update(held, books, job, now, ranks);
             });
             jobs += 1;
         }
     })?;
     lease.release();
     flagged!(DEBUG_FLAG_PRIO, Debug, "refresh: jobs={jobs} usec={}", began.elapsed().as_micros());
-    Some(())
+    Some(begun)
 }

@@ -96,9 +96,10 @@ impl Survey {
     }
 
     pub fn visit(&mut self, held: &Held, job: Job, context: &Context) {
+        let ranks = &mut priority::Ranks::new();
         let Some(details) = job.details().filter(|_| job.is_pending()) else {
             if priority::is_refreshed(job) {
-                priority::update(held, &mut books(), job, context.now);
+                priority::update(held, &mut books(), job, context.now, ranks);
             }
             return;
         };
@@ -111,11 +112,9 @@ impl Survey {
         if details.accrue_time() == 0 {
             job.accrue();
         }
-        let ranks = if priority::is_refreshed(job) {
-            priority::update(held, &mut books(), job, context.now)
-        } else {
-            Default::default()
-        };
+        if priority::is_refreshed(job) {
+            priority::update(held, &mut books(), job, context.now, ranks);
+        }
         let terms = Terms { stock: context.stock, now: context.now, awaited: context.awaited };
         let is_queued = ways.is_some_and(|(fingerprint, ways)| {
             let entries = ways.iter().filter_map(|way| {
