@@ -8,9 +8,9 @@ use testbed::Phase;
 
 use crate::Run;
 use crate::cycles::{Cycle, coverage_row, whole_queue_row};
-use crate::load::{idle_share, query_times};
+use crate::load::{Idle, query_times};
 use crate::rig::{Rig, Side, both};
-use crate::table::{Row, percent, percentile, time};
+use crate::table::{Row, percentile, time};
 use crate::workload::{Size, Workload};
 
 struct Survey {
@@ -21,7 +21,7 @@ struct Survey {
     query_p99: Duration,
     /// Only our plugin logs this.
     longest_lock: Option<Duration>,
-    idle_share: f64,
+    idle: Idle,
     splan: Vec<Row>,
 }
 
@@ -61,11 +61,11 @@ fn take_survey(workload: &Workload, side: Side, run: Run) -> Survey {
     let cycle = Cycle::measure(&mut rig, run);
     let memory = rig.cluster.controller_memory() as i64;
     let (estimated, pending) = count_estimates(&mut rig, side);
-    let idle_share = idle_share(&rig, run);
+    let idle = Idle::measure(&rig, side, run);
     let splan = if side == Side::Ours { time_splan(&mut rig) } else { Vec::new() };
     let query_p99 = percentile(&query_times(&mut rig, run), 99);
     let longest_lock = rig.cluster.log().cycles().iter().map(|cycle| cycle.longest_lock).max();
-    Survey { cycle, memory, estimated, pending, query_p99, longest_lock, idle_share, splan }
+    Survey { cycle, memory, estimated, pending, query_p99, longest_lock, idle, splan }
 }
 
 fn growth_row(larger: &Cycle, run: Run) -> Row {
@@ -95,8 +95,8 @@ pub fn survey(run: Run) -> Vec<Row> {
             .target("50ms", longest_lock <= Duration::from_millis(50)),
         Row::times("p99 of squeue -j, with jobs arriving and ending", ours.query_p99, peer.query_p99)
             .wanted_gain(10.0),
-        Row::new("slurmctld's CPU when nothing changes", percent(ours.idle_share), percent(peer.idle_share)),
     ];
+    rows.extend(Idle::rows(&ours.idle, &peer.idle));
     rows.extend(ours.splan);
     rows
 }

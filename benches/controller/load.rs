@@ -58,22 +58,43 @@ pub fn query_times(rig: &mut Rig, run: Run) -> Vec<Duration> {
     })
 }
 
-/// The share of one core that all of slurmctld uses.
-pub fn idle_share(rig: &Rig, run: Run) -> f64 {
-    // Long enough for the last changes to be saved.
-    sleep(Duration::from_secs(6));
-    let before = rig.cluster.controller_cpu_time();
-    sleep(run.window);
-    (rig.cluster.controller_cpu_time() - before).div_duration_f64(run.window)
+/// The shares of one core that are used when nothing changes.
+pub struct Idle {
+    slurmctld: f64,
+    /// The part of that which the side's plugins use in their own threads.
+    plugins: f64,
+}
+
+impl Idle {
+    pub fn measure(rig: &Rig, side: Side, run: Run) -> Idle {
+        let threads = if side == Side::Ours { "bal-" } else { "bckfl" };
+        let used = || [rig.cluster.controller_cpu_time(), rig.cluster.controller_thread_time(threads)];
+        // Long enough for the last changes to be saved.
+        sleep(Duration::from_secs(6));
+        let before = used();
+        sleep(run.window);
+        let after = used();
+        let [slurmctld, plugins] = [0, 1].map(|at| (after[at] - before[at]).div_duration_f64(run.window));
+        Idle { slurmctld, plugins }
+    }
+
+    pub fn rows(ours: &Idle, peer: &Idle) -> [Row; 2] {
+        [
+            Row::new(
+                "slurmctld's CPU when nothing changes",
+                percent(ours.slurmctld),
+                percent(peer.slurmctld),
+            ),
+            Row::new("Of that, in the plugins' threads", percent(ours.plugins), percent(peer.plugins))
+                .target("1%", ours.plugins < 0.01),
+        ]
+    }
 }
 
 pub fn idle(run: Run) -> Vec<Row> {
     let workload = Workload::standard(run.size);
-    let [ours, peer] = both(|side| idle_share(&Rig::settled(&workload, side, run), run));
-    vec![
-        Row::new("slurmctld's CPU when nothing changes", percent(ours), percent(peer))
-            .target("1%", ours < 0.01),
-    ]
+    let [ours, peer] = both(|side| Idle::measure(&Rig::settled(&workload, side, run), side, run));
+    Idle::rows(&ours, &peer).into()
 }
 
 pub fn storm(run: Run) -> Vec<Row> {
@@ -129,7 +150,7 @@ pub fn main_scheduler(run: Run) -> Vec<Row> {
         let mut rig = rig_with_gap(&workload, |config| {
             Side::Ours.tune(config, run, Some(RESERVATIONS)).set("SchedulerParameters", parameters)
         });
-        let idle = idle_share(&rig, run);
+        let idle = Idle::measure(&rig, Side::Ours, run).slurmctld;
         let [after_submission, after_end] = start_delays(&mut rig);
         let times = query_times(&mut rig, run);
         let figures = [

@@ -11,10 +11,7 @@ use crate::rig::{Rig, Side, both};
 use crate::table::{Row, median};
 use crate::workload::Workload;
 
-const PERIOD: Duration = Duration::from_secs(60);
-/// Our default `interval`.
-const TICK: Duration = Duration::from_secs(10);
-const SAMPLE_EVERY: Duration = Duration::from_millis(250);
+const LONGEST_PASS: Duration = Duration::from_millis(150);
 
 /// Both sides weigh age, size and fair share.
 fn configure(side: Side, config: Config) -> Config {
@@ -36,25 +33,22 @@ fn configure(side: Side, config: Config) -> Config {
     }
 }
 
-/// The processor time of the side's own thread for its heaviest pass in one `PriorityCalcPeriod`: the
-/// one that charges and decays usage, computes fair share and refreshes every priority.
+/// The processor time of the side's own thread for a pass that closes a `PriorityCalcPeriod`: it charges
+/// and decays usage, computes fair share and refreshes every priority. Both sides then write this file.
 fn refresh_time(cluster: &Cluster, side: Side) -> Duration {
-    let name = if side == Side::Ours { "bal-keeper\n" } else { "decay\n" };
-    let threads =
-        fs::read_dir(format!("/proc/{}/task", cluster.controller_pid())).expect("slurmctld's threads");
-    let is_named =
-        |thread: &fs::DirEntry| fs::read_to_string(thread.path().join("comm")).is_ok_and(|own| own == name);
-    let thread = threads.flatten().find(is_named).expect("the plugin's thread").path();
-    let sample = |_| {
-        sleep(SAMPLE_EVERY);
-        let figures = fs::read_to_string(thread.join("schedstat")).expect("the thread's statistics");
-        Duration::from_nanos(
-            figures.split(' ').next().and_then(|nanos| nanos.parse().ok()).expect("its time"),
-        )
-    };
-    let used: Vec<_> = (0..(PERIOD + 2 * TICK).div_duration_f64(SAMPLE_EVERY) as u32).map(sample).collect();
-    // A pass may straddle a sample.
-    used.windows(3).map(|used| used[2] - used[0]).max().expect("there are samples")
+    let used = || cluster.controller_thread_time(if side == Side::Ours { "bal-keeper" } else { "decay" });
+    let closed_at = || fs::read(cluster.state_dir().join("priority_last_decay_ran")).ok();
+    median(&[(); 3].map(|()| {
+        let (last, mut samples) = (closed_at(), vec![used()]);
+        cluster.wait_until("a period is closed", || {
+            samples.push(used());
+            sleep(LONGEST_PASS);
+            closed_at() != last
+        });
+        sleep(LONGEST_PASS);
+        // The pass may have begun before the last sample.
+        used() - samples[samples.len() - 2]
+    }))
 }
 
 fn sprio_time(cluster: &Cluster, jobs: usize) -> Duration {

@@ -118,16 +118,24 @@ pub fn burst(run: Run) -> Vec<Row> {
     ]
 }
 
-/// The whole queue, submitted by one client to a full cluster while the schedulers run.
+/// One client submits to a full cluster while the schedulers run. Two windows, by default, take in a
+/// cycle of the peer's. Its first has filled the gaps, since Slurm tests a new job faster beside idle nodes.
 pub fn submission(run: Run) -> Vec<Row> {
     let workload = Workload::standard(run.size);
     let [ours, peer] = both(|side| {
         let mut rig = Rig::filled(&workload, |config| side.tune(config, run, Some(RESERVATIONS)));
-        let began = Instant::now();
-        for job in &workload.pending {
-            rig.driver.submit(&job.options());
-        }
-        workload.pending.len() as f64 / began.elapsed().as_secs_f64()
+        rig.enqueue(&workload.pending[..workload.pending.len() / 10]);
+        rig.settle();
+        let mut jobs = workload.pending.iter().cycle();
+        [(); 2].map(|()| {
+            let began = Instant::now();
+            let in_time = jobs.by_ref().take_while(|_| began.elapsed() < run.window);
+            in_time.map(|job| rig.driver.submit(&job.options())).count() as f64 / run.window.as_secs_f64()
+        })
     });
-    vec![Row::rates("Submissions", ours, peer).wanted_gain(1.0)]
+    let mean = |[first, second]: [f64; 2]| first.midpoint(second);
+    vec![
+        Row::rates("Submissions", mean(ours), mean(peer)).wanted_gain(1.0),
+        Row::rates("Submissions in the first window, while the peer sleeps", ours[0], peer[0]),
+    ]
 }

@@ -132,6 +132,18 @@ impl Cluster {
         Duration::from_millis(ticks * MILLISECONDS_PER_TICK)
     }
 
+    /// The processor time of those of slurmctld's threads whose names begin so.
+    pub fn controller_thread_time(&self, prefix: &str) -> Duration {
+        let threads =
+            fs::read_dir(format!("/proc/{}/task", self.controller_pid())).expect("slurmctld is running");
+        let used = |thread: fs::DirEntry| {
+            let read = |name| fs::read_to_string(thread.path().join(name)).ok();
+            read("comm")?.starts_with(prefix).then_some(())?;
+            read("schedstat")?.split(' ').next()?.parse().ok().map(Duration::from_nanos)
+        };
+        threads.flatten().filter_map(used).reduce(|sum, one| sum + one).expect("a thread of that name")
+    }
+
     /// slurmctld's resident memory in bytes.
     pub fn controller_memory(&self) -> u64 {
         let status = self.controller_proc_file("status");
