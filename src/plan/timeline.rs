@@ -3,6 +3,8 @@
 //! Not every claim binds every job. A job inside an advance reservation passes its hold, and a job
 //! that a reserved job may preempt passes that reservation. [`Timeline::show`] lifts those claims.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::space::{Space, Span};
@@ -98,7 +100,7 @@ pub struct Timeline {
     reserved_from: Vec<Time>,
     passed: Vec<HoldId>,
     /// The class for which reservations are lifted, and how many reservations that has been done for.
-    shown: (Option<ClassId>, usize),
+    shown: (ClassId, usize),
 }
 
 impl Timeline {
@@ -111,7 +113,7 @@ impl Timeline {
             evicted: Vec::new(),
             reserved_from: vec![NEVER; cluster.nodes.len()],
             passed: Vec::new(),
-            shown: (None, 0),
+            shown: (ClassId(0), 0),
         }
     }
 
@@ -169,13 +171,16 @@ impl Timeline {
 
     /// When the first of the reservations that are lifted at present starts.
     pub(super) fn lifted_from(&self) -> Option<Time> {
-        self.shown.0?;
-        self.planned.iter().filter(|planned| planned.lifted.is_some()).map(|planned| planned.span.start).min()
+        self.planned[..self.shown.1]
+            .iter()
+            .filter(|planned| planned.lifted.is_some())
+            .map(|planned| planned.span.start)
+            .min()
     }
 
     /// Takes a job's reservations off the timeline and returns them.
     pub(super) fn withdraw(&mut self, job: JobId) -> Vec<(Span, Tenant, Option<ClassId>)> {
-        self.lift_for(None, |_| None);
+        self.put_back_reservations();
         let own: Vec<_> = self.planned.extract_if(.., |planned| planned.job == job).collect();
         own.iter().for_each(|planned| self.claims.plan(false, planned, Frees::NodesAndLicences));
         for node in own.iter().flat_map(|planned| planned.span.allocation.node_ids()) {
@@ -189,7 +194,9 @@ impl Timeline {
     pub fn show(&mut self, cluster: &Cluster, request: &Request, now: Time) {
         self.pass(&request.passes);
         if !cluster.classes.is_empty() {
-            self.lift_for(Some(request.class), |planned| {
+            let done = if self.shown.0 == request.class { self.shown.1 } else { 0 };
+            self.shown = (request.class, self.planned.len());
+            self.lift(done..self.planned.len(), |planned| {
                 // Within a class priorities decide, and they may have changed by then.
                 let preemptor = planned.class.filter(|&class| class != request.class)?;
                 let (class, frees) = cluster.prey(preemptor, request.class)?;
@@ -202,9 +209,7 @@ impl Timeline {
     /// Lifts only the holds that `request` passes. No reservation is made on top of another.
     pub(super) fn show_with_reservations(&mut self, request: &Request) {
         self.pass(&request.passes);
-        if self.shown.0.is_some() {
-            self.lift_for(None, |_| None);
-        }
+        self.put_back_reservations();
     }
 
     fn pass(&mut self, passes: &[HoldId]) {
@@ -217,9 +222,13 @@ impl Timeline {
         self.passed = passes.to_vec();
     }
 
-    fn lift_for(&mut self, class: Option<ClassId>, lift: impl Fn(&Planned) -> Option<Frees>) {
-        let done = if self.shown.0 == class { self.shown.1 } else { 0 };
-        for planned in self.planned.iter_mut().skip(done) {
+    fn put_back_reservations(&mut self) {
+        let lifted = std::mem::take(&mut self.shown.1);
+        self.lift(0..lifted, |_| None);
+    }
+
+    fn lift(&mut self, which: Range<usize>, lift: impl Fn(&Planned) -> Option<Frees>) {
+        for planned in &mut self.planned[which] {
             let lifted = lift(planned);
             if lifted != planned.lifted {
                 for (takes, part) in [(true, planned.lifted), (false, lifted)] {
@@ -228,7 +237,6 @@ impl Timeline {
                 planned.lifted = lifted;
             }
         }
-        self.shown = (class, if class.is_some() { self.planned.len() } else { 0 });
     }
 
     pub(super) fn victims(&self) -> impl Iterator<Item = &Running> {
@@ -252,7 +260,7 @@ impl Timeline {
     pub fn end_cycle(&mut self) {
         self.claims.journal = None;
         self.pass(&[]);
-        self.lift_for(None, |_| None);
+        self.put_back_reservations();
         while let Some(planned) = self.planned.pop() {
             self.claims.plan(false, &planned, Frees::NodesAndLicences);
             planned.span.allocation.node_ids().for_each(|node| self.reserved_from[node.index()] = NEVER);
