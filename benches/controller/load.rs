@@ -122,6 +122,8 @@ pub fn storm(run: Run) -> Vec<Row> {
 pub fn leak(run: Run) -> Vec<Row> {
     let workload = Workload::standard(run.size);
     let mut rig = Rig::filled(&workload, |config| {
+        // Otherwise each of glibc's arenas in turn keeps the buffer of one of our listings of all jobs.
+        let config = config.controller_env("MALLOC_MMAP_THRESHOLD_", "131072");
         Side::Ours.eager(config, run, Some(RESERVATIONS)).set("MinJobAge", "2")
     });
     rig.enqueue(&workload.pending);
